@@ -1,0 +1,13 @@
+//! What each subagent strategy costs on your task.
+
+pub mod wire;
+
+pub mod pricing;
+
+pub mod meter;
+
+pub mod trial;
+
+pub mod analysis;
+
+pub mod cli;

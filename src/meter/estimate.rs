@@ -1,0 +1,68 @@
+//! From the blocks of a request to tokens, for one model.
+
+use crate::pricing::{Prices, model_version};
+use crate::wire::{Block, Kind, Size, hash};
+
+/// The API's framing of a request, in tokens.
+#[derive(Clone, Copy, Debug)]
+struct Framing {
+    message: u64,
+    /// The instructions that the API adds once tools are on offer.
+    tools: u64,
+    tool: u64,
+    tool_use: u64,
+    tool_result: u64,
+    /// What follows the last block, and so is never cached.
+    tail: u64,
+}
+
+const UP_TO_4_6: Framing = Framing { message: 3, tools: 497, tool: 20, tool_use: 35, tool_result: 12, tail: 3 };
+const FROM_4_7: Framing = Framing { message: 3, tools: 300, tool: 20, tool_use: 35, tool_result: 12, tail: 3 };
+
+/// Every model since Opus 5 has this minimum, so a model that the table lacks is taken to have it too.
+const USUAL_CACHE_MINIMUM: u64 = 512;
+
+/// Counts tokens as one model does.
+#[derive(Clone, Copy, Debug)]
+pub struct Meter {
+    newer_tokenizer: bool,
+    framing: &'static Framing,
+    pub(super) model: u64,
+    pub(super) cache_minimum: u64,
+}
+
+impl Meter {
+    pub fn new(model: &str, prices: &Prices) -> Self {
+        let newer_tokenizer = model_version(model).is_none_or(|version| version >= (4, 7));
+        Self {
+            newer_tokenizer,
+            framing: if newer_tokenizer { &FROM_4_7 } else { &UP_TO_4_6 },
+            model: hash(model),
+            cache_minimum: prices.cache_minimum(model).unwrap_or(USUAL_CACHE_MINIMUM),
+        }
+    }
+
+    /// The tokens of content of this kind and size, in a request or as output.
+    pub fn content(&self, kind: Kind, size: Size) -> u64 {
+        let text = u64::from(if self.newer_tokenizer { size.1 } else { size.0 });
+        match kind {
+            Kind::DeferredTool => 0,
+            Kind::Tool => text + self.framing.tool,
+            Kind::ToolUse => text + self.framing.tool_use,
+            Kind::ToolResult => text + self.framing.tool_result,
+            _ => text,
+        }
+    }
+
+    /// The tokens of the block at `index` of a request, with the framing that comes before it.
+    pub fn block(&self, index: usize, block: &Block) -> u64 {
+        let offers_tools = index == 0 && matches!(block.kind, Kind::Tool | Kind::DeferredTool);
+        self.content(block.kind, block.size)
+            + if offers_tools { self.framing.tools } else { 0 }
+            + if block.opens { self.framing.message } else { 0 }
+    }
+
+    pub(super) fn tail(&self) -> u64 {
+        self.framing.tail
+    }
+}

@@ -1,0 +1,9 @@
+//! The dated price table and exact money.
+
+mod cost;
+mod model;
+mod table;
+
+pub use cost::{Bound, Cost, dollars};
+pub use model::{canonical_model, model_version};
+pub use table::{Prices, Rates};

@@ -1,0 +1,165 @@
+//! The price table, and the price of one charge.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result, ensure};
+use jiff::civil::Date;
+use rust_decimal::Decimal;
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Deserializer};
+
+use super::{Cost, canonical_model};
+use crate::wire::{Charge, read_text};
+
+const WEB_SEARCH: Decimal = Decimal::from_parts(1, 0, 0, false, 2);
+const PER_MILLION: Decimal = Decimal::from_parts(1, 0, 0, false, 6);
+/// Far above any real rate, and low enough that no product overflows.
+const MAX_RATE: Decimal = Decimal::from_parts(100_000, 0, 0, false, 0);
+
+/// Prices by model and date.
+#[derive(Clone, Debug)]
+pub struct Prices {
+    /// Each model's entries. Of those in force on a date, the last one counts.
+    models: FxHashMap<String, Vec<Entry>>,
+    as_of: Date,
+    pinned: Option<Date>,
+    /// The name of the user's price file, if one was read.
+    pub file: Option<String>,
+}
+
+/// Dollars per token, in the order of [`crate::wire::Tokens::buckets`].
+pub type Rates = [Decimal; 5];
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    #[serde(default, deserialize_with = "date")]
+    as_of: Option<Date>,
+    model: Vec<Entry>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Entry {
+    id: String,
+    #[serde(default, deserialize_with = "date")]
+    from: Option<Date>,
+    input: Decimal,
+    output: Decimal,
+    cache_read: Decimal,
+    cache_write_5m: Option<Decimal>,
+    cache_write_1h: Option<Decimal>,
+    cache_minimum: Option<u64>,
+    long_context: Option<LongContext>,
+    #[serde(skip)]
+    rates: Rates,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct LongContext {
+    above: u64,
+    input_times: Decimal,
+    output_times: Decimal,
+}
+
+/// People write dates in TOML both bare and in quotes.
+fn date<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Date>, D::Error> {
+    let value = toml::Value::deserialize(input)?;
+    value.to_string().trim_matches('"').parse().map(Some).map_err(serde::de::Error::custom)
+}
+
+impl Prices {
+    /// The table that ships with agentfare.
+    pub fn built_in() -> &'static Self {
+        static TABLE: LazyLock<Prices> = LazyLock::new(|| {
+            let mut prices = Prices { models: FxHashMap::default(), as_of: Date::MIN, pinned: None, file: None };
+            prices.add(include_str!("prices.toml")).expect("the built-in price table is valid");
+            prices
+        });
+        &TABLE
+    }
+
+    /// The built-in table under the entries of `file`, with every call priced on `date` if one is given.
+    pub fn load(file: Option<&Path>, date: Option<Date>) -> Result<Self> {
+        let mut prices = Self { pinned: date, ..Self::built_in().clone() };
+        if let Some(path) = file {
+            prices.add(&read_text(path)?).with_context(|| format!("bad price file {}", path.display()))?;
+            prices.file = path.file_name().map(|name| name.to_string_lossy().into_owned());
+        }
+        Ok(prices)
+    }
+
+    fn add(&mut self, text: &str) -> Result<()> {
+        let mut file: File = toml::from_str(text)?;
+        self.as_of = self.as_of.max(file.as_of.unwrap_or(Date::MIN));
+        file.model.sort_by_key(|entry| entry.from);
+        for mut entry in file.model {
+            let tier = entry.long_context.into_iter().flat_map(|long| [long.input_times, long.output_times]);
+            let writes = entry.cache_write_5m.into_iter().chain(entry.cache_write_1h);
+            let mut figures = [entry.input, entry.output, entry.cache_read].into_iter().chain(writes).chain(tier);
+            ensure!(
+                figures.all(|figure| (Decimal::ZERO..=MAX_RATE).contains(&figure)),
+                "the prices of {} must be between 0 and {MAX_RATE}",
+                entry.id
+            );
+            let short = entry.cache_write_5m.unwrap_or(entry.input * Decimal::new(125, 2));
+            let long = entry.cache_write_1h.unwrap_or(entry.input * Decimal::TWO);
+            entry.rates = [entry.input, entry.output, entry.cache_read, short, long].map(|rate| rate * PER_MILLION);
+            let id = canonical_model(&entry.id).to_owned();
+            self.models.entry(id).or_default().push(entry);
+        }
+        Ok(())
+    }
+
+    /// The same table with every call priced on one date: the one asked for, or else the table's own.
+    pub fn on_one_date(&self) -> Self {
+        Self { pinned: Some(self.date_for(None)), ..self.clone() }
+    }
+
+    /// The date whose prices apply to a call made on `made`. A modelled call has no date of its own.
+    pub fn date_for(&self, made: Option<Date>) -> Date {
+        self.pinned.or(made).unwrap_or(self.as_of)
+    }
+
+    fn entries(&self, model: &str) -> &[Entry] {
+        self.models.get(model).or_else(|| self.models.get(canonical_model(model))).map_or(&[], Vec::as_slice)
+    }
+
+    /// The shortest prefix that `model` caches, where it is known.
+    pub fn cache_minimum(&self, model: &str) -> Option<u64> {
+        self.entries(model).iter().rev().find_map(|entry| entry.cache_minimum)
+    }
+
+    /// What each token of `charge` costs, or `None` for a model without a price on that date.
+    pub fn rates(&self, charge: &Charge, made: Option<Date>) -> Option<Rates> {
+        let date = Some(self.date_for(made));
+        let entry = self.entries(&charge.model).iter().rfind(|entry| entry.from <= date)?;
+        let mut rates = entry.rates;
+        if let Some(long) = entry.long_context.filter(|long| !charge.summed && charge.tokens.prompt() > long.above) {
+            let (input, output) = (long.input_times, long.output_times);
+            for (rate, times) in rates.iter_mut().zip([input, output, input, input, input]) {
+                *rate *= times;
+            }
+        }
+        for (applies, tenths) in [(charge.fast, 20), (charge.us_only, 11), (charge.batch, 5)] {
+            if applies {
+                rates = rates.map(|rate| rate * Decimal::new(tenths, 1));
+            }
+        }
+        Some(rates)
+    }
+
+    /// What the server tools of `charge` cost, apart from their tokens.
+    pub fn server_tools(&self, charge: &Charge) -> Decimal {
+        WEB_SEARCH * Decimal::from(charge.web_searches)
+    }
+
+    pub fn cost(&self, charge: &Charge, made: Option<Date>) -> Cost {
+        let Some(rates) = self.rates(charge, made) else { return Cost::UNKNOWN };
+        let used = rates.into_iter().zip(charge.tokens.buckets()).filter(|(_, count)| *count > 0);
+        let tokens = used.map(|(rate, count)| Cost::exact(rate.saturating_mul(count.into())));
+        tokens.sum::<Cost>() + Cost::exact(self.server_tools(charge))
+    }
+}

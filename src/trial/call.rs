@@ -1,0 +1,130 @@
+//! One call to the API, as it is stored.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use smol_str::SmolStr;
+
+use crate::wire::{Block, Charges, Markers, Tokens, is_default};
+
+/// When something happened.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "(u64, u32)", into = "(u64, u32)")]
+pub struct Moment {
+    pub ms: u64,
+    /// Its place among everything that the gateway saw, which a replay follows. 0 where none saw it.
+    pub order: u32,
+}
+
+impl Moment {
+    pub fn at(ms: u64) -> Self {
+        Self { ms, order: 0 }
+    }
+}
+
+impl From<(u64, u32)> for Moment {
+    fn from((ms, order): (u64, u32)) -> Self {
+        Self { ms, order }
+    }
+}
+
+impl From<Moment> for (u64, u32) {
+    fn from(moment: Moment) -> Self {
+        (moment.ms, moment.order)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Call {
+    /// An index into the trial's agents.
+    pub agent: usize,
+    pub model: SmolStr,
+    pub sent: Moment,
+    /// When the response began.
+    pub begun_ms: Option<u64>,
+    pub ended: Option<Moment>,
+    /// Empty for a call that the API turned down, and for one whose usage is unknown.
+    pub charges: Charges,
+    pub count: Count,
+    /// `None` for an import: logs do not hold requests.
+    pub request: Option<Request>,
+    pub response: Option<Response>,
+}
+
+/// Where a call's token counts come from.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Count {
+    /// The API's own usage.
+    Measured,
+    /// The token estimate and the cache model.
+    Modelled,
+    /// A replay of a changed request: what was recorded, plus an estimate of the difference.
+    Remetered { recorded: Box<Charges> },
+    /// The usage was cut short, or is a placeholder.
+    AtLeast,
+    /// The call went out and no usage came back.
+    #[default]
+    Unknown,
+}
+
+/// A request as its predecessor plus new blocks. [`super::Trial::blocks`] puts it together again.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Request {
+    /// The index of an earlier call whose request this one begins like.
+    pub base: Option<usize>,
+    /// How many of that request's blocks it begins with, byte for byte.
+    pub kept: usize,
+    pub added: Vec<Block>,
+    pub markers: Markers,
+    pub settings: u64,
+}
+
+/// A response, with placeholders for the trial's folders and agent ids.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Response {
+    pub status: u16,
+    /// The headers that steer a client's retries.
+    #[serde(skip_serializing_if = "is_default")]
+    pub headers: BTreeMap<String, String>,
+    /// The message without its content, with the final usage. For an HTTP error, the body.
+    pub message: Value,
+    pub content: Vec<Said>,
+    /// The `error` event that ended the stream.
+    #[serde(skip_serializing_if = "is_default")]
+    pub error: Option<Value>,
+    /// The stream ended before `message_stop`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cut: bool,
+}
+
+/// A content block, and when it ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Said {
+    pub at: Moment,
+    pub block: Value,
+    /// The stream ended inside the block.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unfinished: bool,
+}
+
+impl Call {
+    pub fn tokens(&self) -> Tokens {
+        self.charges.iter().map(|charge| charge.tokens).sum()
+    }
+
+    /// Whether the API turned the call down, or its stream broke.
+    pub fn failed(&self) -> bool {
+        self.response.as_ref().is_some_and(|response| response.status != 200 || response.cut)
+    }
+}
+
+impl Response {
+    pub fn text(&self) -> String {
+        self.content.iter().filter_map(|said| said.block["text"].as_str()).collect()
+    }
+}

@@ -1,0 +1,13 @@
+//! The one record that every backend produces, and runs of it on disk.
+
+mod call;
+mod journal;
+mod record;
+mod run;
+mod store;
+
+pub use call::{Call, Count, Moment, Request, Response, Said};
+pub use journal::Journal;
+pub use record::{Agent, Check, Ending, Gap, Notice, ResultMessage, Role, ToolCall, Trial};
+pub use run::{FORMAT, Provenance, Run, Shard, Source};
+pub use store::{Store, write_atomically};

@@ -1,0 +1,265 @@
+//! One execution of one variant. Times are milliseconds from its start.
+
+use jiff::civil::Date;
+use jiff::tz::Offset;
+use jiff::{SignedDuration, Timestamp};
+use rust_decimal::Decimal;
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use super::{Call, Count, Moment};
+use crate::pricing::{Cost, Prices};
+use crate::wire::{Block, Outcome, is_default};
+
+/// Everything that analysis and reports know about one execution.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Trial {
+    /// The row that the trial belongs to. For an import, the log or conversation.
+    pub variant: String,
+    /// Which repeat of the variant this is, from 1.
+    pub number: u32,
+    /// The resolved variant, without the values of environment variables and headers.
+    #[serde(skip_serializing_if = "is_default")]
+    pub settings: serde_json::Value,
+    /// When it was measured. A modelled trial has no date.
+    pub started: Option<Timestamp>,
+    pub ending: Ending,
+    /// The ending is not `Completed`, but it is the one that the scenario expects.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ending_expected: bool,
+    /// From the start to the last response, idle gaps included.
+    pub duration_ms: Option<u64>,
+    /// The gaps between prompts, in which the user and not the agent took the time.
+    #[serde(skip_serializing_if = "is_default")]
+    pub idle_ms: u64,
+    /// Whether the first call read a cache that the trial had not written. Only a measurement can tell.
+    pub warm: Option<bool>,
+    /// A parent comes before its children.
+    pub agents: Vec<Agent>,
+    pub calls: Vec<Call>,
+    pub tools: Vec<ToolCall>,
+    /// `None` if the client's output could not be seen.
+    pub results: Option<Vec<ResultMessage>>,
+    pub notices: Vec<Notice>,
+    pub checks: Vec<Check>,
+    /// Things that a reader of the row should know, such as a model that never delegated.
+    #[serde(skip_serializing_if = "is_default")]
+    pub flags: Vec<String>,
+    /// Spending that happened but has no call here. Any gap makes the cost a lower bound.
+    #[serde(skip_serializing_if = "is_default")]
+    pub gaps: Vec<Gap>,
+    /// The client's own last total.
+    pub client_cost_usd: Option<Decimal>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Completed,
+    /// The client stopped at the scenario's own `max_turns`.
+    MaxTurns,
+    /// The client stopped at the scenario's own `max_budget_usd`.
+    MaxBudget,
+    /// The client's last result was an error.
+    Error(String),
+    /// A replay could not follow its recording.
+    Miss(String),
+    /// The run's `--budget` was reached.
+    OverBudget,
+    /// The client or the upstream died, hung or stalled.
+    Failed(String),
+    #[default]
+    Interrupted,
+}
+
+impl std::fmt::Display for Ending {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Completed => write!(out, "completed"),
+            Self::MaxTurns => write!(out, "stopped at max_turns"),
+            Self::MaxBudget => write!(out, "stopped at max_budget_usd"),
+            Self::Error(why) => write!(out, "ended with an error: {why}"),
+            Self::Miss(why) => write!(out, "left its recording: {why}"),
+            Self::OverBudget => write!(out, "stopped at the run's --budget"),
+            Self::Failed(why) => write!(out, "failed: {why}"),
+            Self::Interrupted => write!(out, "was interrupted"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Agent {
+    /// Unique in the trial: `lead`, or the type and a number, such as `order-analyst#2`.
+    pub name: SmolStr,
+    pub role: Role,
+    /// `lead`, `side`, or the `subagent_type`.
+    pub agent_type: SmolStr,
+    #[serde(skip_serializing_if = "is_default")]
+    pub description: SmolStr,
+    /// An index into the trial's agents.
+    pub parent: Option<usize>,
+    /// The id of the tool call that started it.
+    pub spawn: Option<SmolStr>,
+    pub background: Option<bool>,
+    pub started_ms: Option<u64>,
+    pub ended_ms: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub failed: bool,
+    /// Its calls were not seen, so its cost is unknown.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unseen: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// A top-level conversation. A user's program can have several.
+    #[default]
+    Lead,
+    /// A subagent that began with its own prompt and a brief.
+    Fresh,
+    /// A subagent that began with its parent's history.
+    Fork,
+    /// The client's own calls, such as titles and compaction.
+    Side,
+}
+
+impl Role {
+    pub fn is_subagent(self) -> bool {
+        matches!(self, Self::Fresh | Self::Fork)
+    }
+}
+
+/// A tool call that a model asked for, spawns included.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ToolCall {
+    pub id: SmolStr,
+    pub name: SmolStr,
+    /// The index of the call whose response asked for it.
+    pub call: usize,
+    pub asked_ms: u64,
+    pub ended: Option<Moment>,
+    /// `None` if it never came back, or that was not seen.
+    pub outcome: Option<Outcome>,
+    /// agentfare answered it from a fixture, so a replay can hold the answer back.
+    #[serde(skip_serializing_if = "is_default")]
+    pub fixture: bool,
+}
+
+/// A `result` line of the client.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ResultMessage {
+    /// The index of the lead whose turn it ends.
+    #[serde(skip_serializing_if = "is_default")]
+    pub agent: usize,
+    pub at: Moment,
+    pub turns: u32,
+    /// The client's running total, subagents included.
+    pub total_cost_usd: Option<Decimal>,
+    /// The output tokens in that total, which tell a replay which calls the client had counted.
+    pub total_output_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_error: bool,
+    pub text: String,
+}
+
+/// The client's word that a subagent has stopped. A resumed subagent gives several.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Notice {
+    pub agent: usize,
+    /// The tool call that started or resumed it.
+    pub tool: SmolStr,
+    pub at: Moment,
+}
+
+/// The outcome of one expectation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Check {
+    pub expected: String,
+    pub found: String,
+    pub passed: bool,
+}
+
+/// Why a trial's calls are not all of its spending.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gap(pub String);
+
+impl Trial {
+    /// Whether it ran to an end of its own, so that its figures count.
+    pub fn is_complete(&self) -> bool {
+        self.ending_expected || matches!(self.ending, Ending::Completed | Ending::MaxTurns | Ending::MaxBudget)
+    }
+
+    /// Whether it is complete and met every expectation.
+    pub fn passed(&self) -> bool {
+        self.is_complete() && self.checks.iter().all(|check| check.passed)
+    }
+
+    /// The day on which `call` was made, in UTC.
+    pub fn date_of(&self, call: &Call) -> Option<Date> {
+        let offset = SignedDuration::from_millis(call.sent.ms.try_into().ok()?);
+        Some(Offset::UTC.to_datetime(self.started?.checked_add(offset).ok()?).date())
+    }
+
+    pub fn cost_of(&self, call: &Call, prices: &Prices) -> Cost {
+        let date = self.date_of(call);
+        let counted: Cost = call.charges.iter().map(|charge| prices.cost(charge, date)).sum();
+        match call.count {
+            Count::AtLeast | Count::Unknown => counted + Cost::UNCOUNTED,
+            _ => counted,
+        }
+    }
+
+    pub fn cost(&self, prices: &Prices) -> Cost {
+        let calls: Cost = self.calls.iter().map(|call| self.cost_of(call, prices)).sum();
+        let whole = self.gaps.is_empty() && !self.agents.iter().any(|agent| agent.unseen);
+        if whole { calls } else { calls + Cost::UNCOUNTED }
+    }
+
+    /// The blocks of a call's whole request, or none if the request was not seen.
+    pub fn blocks(&self, call: usize) -> Vec<&Block> {
+        let mut blocks = Vec::new();
+        let mut wanted = usize::MAX;
+        let mut next = Some(call);
+        while let Some(request) = next.and_then(|call| self.calls[call].request.as_ref()) {
+            blocks.extend(request.added.iter().take(wanted.saturating_sub(request.kept)).rev());
+            wanted = wanted.min(request.kept);
+            next = request.base.filter(|_| wanted > 0);
+        }
+        blocks.reverse();
+        blocks
+    }
+
+    /// How many spawns lie between `agent` and its lead.
+    pub fn depth(&self, agent: usize) -> usize {
+        std::iter::successors(self.agents[agent].parent, |&above| self.agents[above].parent).count()
+    }
+
+    /// The lead's last words: the last result that has any, or else its last response.
+    pub fn answer(&self) -> Option<String> {
+        let result = self.results.iter().flatten().rfind(|result| !result.text.is_empty());
+        result.map(|result| result.text.clone()).or_else(|| {
+            let by_lead = |call: &&Call| self.agents[call.agent].role == Role::Lead;
+            Some(self.calls.iter().rfind(by_lead)?.response.as_ref()?.text())
+        })
+    }
+
+    /// Whether every index points at something earlier that exists, as the methods here assume.
+    pub(super) fn is_consistent(&self) -> bool {
+        let agents = self.agents.len();
+        let base = |call: &Call| call.request.as_ref().and_then(|request| request.base);
+        self.agents.iter().enumerate().all(|(index, agent)| agent.parent.is_none_or(|parent| parent < index))
+            && self
+                .calls
+                .iter()
+                .enumerate()
+                .all(|(index, call)| call.agent < agents && base(call).is_none_or(|base| base < index))
+            && self.tools.iter().all(|tool| tool.call < self.calls.len())
+            && self.notices.iter().all(|notice| notice.agent < agents)
+            && self.results.iter().flatten().all(|result| result.agent < agents)
+    }
+}

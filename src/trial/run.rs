@@ -1,0 +1,126 @@
+//! A set of trials, and where they come from.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::Trial;
+use crate::wire::{Charge, is_default};
+
+/// The version of the run folder's format, and of `--format json`.
+pub const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Run {
+    pub provenance: Provenance,
+    /// In the order of the variants, then of their numbers.
+    pub trials: Vec<Trial>,
+}
+
+/// What a run folder's `run.json` holds.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Provenance {
+    pub source: Source,
+    /// The scenario's name.
+    pub scenario: Option<String>,
+    /// The question that the scenario asks.
+    #[serde(skip_serializing_if = "is_default")]
+    pub question: Option<String>,
+    /// What its author found. The scenario's expectations hold that to the facts.
+    #[serde(skip_serializing_if = "is_default")]
+    pub finding: Option<String>,
+    /// The version of the CLI that ran, or for `sim` of the profile.
+    pub client: Option<String>,
+    /// The host that a live run called.
+    #[serde(skip_serializing_if = "is_default")]
+    pub upstream: Option<String>,
+    /// For a replay, where its recording comes from.
+    #[serde(skip_serializing_if = "is_default")]
+    pub recording: Option<Box<Provenance>>,
+    /// The rows, in order. The first is the baseline.
+    pub variants: Vec<String>,
+    /// How many trials of each variant were asked for, over all shards.
+    pub trials: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub shard: Option<Shard>,
+    /// A hash of the resolved variants. Only the same plan can be resumed or merged.
+    pub plan: u64,
+    /// What checking the key's models cost. It counts towards the budget, but towards no row.
+    #[serde(skip_serializing_if = "is_default")]
+    pub preflight: Vec<Charge>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    #[default]
+    Sim,
+    Mock,
+    Replay,
+    Live,
+    Import,
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(out)
+    }
+}
+
+impl Provenance {
+    /// The source that the figures began in: for a replay, that of its recording.
+    pub fn origin(&self) -> Source {
+        self.recording.as_ref().map_or(self.source, |recording| recording.origin())
+    }
+
+    /// Whether the tokens and times come from a model of the API. Repeats are then identical.
+    pub fn is_modelled(&self) -> bool {
+        matches!(self.origin(), Source::Sim | Source::Mock)
+    }
+}
+
+/// One part of a job that is spread over several machines.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shard {
+    /// From 1.
+    pub index: u32,
+    pub count: u32,
+}
+
+impl Shard {
+    /// Whether this shard does the unit of work at `position`, counted from 0.
+    pub fn takes(self, position: usize) -> bool {
+        position % self.count as usize + 1 == self.index as usize
+    }
+}
+
+impl FromStr for Shard {
+    type Err = &'static str;
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.split_once('/')
+            .and_then(|(index, count)| Some(Self { index: index.parse().ok()?, count: count.parse().ok()? }))
+            .filter(|shard| (1..=shard.count).contains(&shard.index))
+            .ok_or("write it as I/N with I from 1 to N, such as 2/4")
+    }
+}
+
+impl fmt::Display for Shard {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}/{}", self.index, self.count)
+    }
+}
+
+impl Run {
+    pub fn trials_of<'a>(&'a self, variant: &'a str) -> impl Iterator<Item = &'a Trial> + Clone {
+        self.trials.iter().filter(move |trial| trial.variant == variant)
+    }
+
+    /// Puts the trials in the order of the variants, then of their numbers.
+    pub fn sort(&mut self) {
+        let variants = self.provenance.variants.iter();
+        let places: rustc_hash::FxHashMap<&str, usize> = variants.map(String::as_str).zip(0..).collect();
+        self.trials.sort_by_cached_key(|trial| (places.get(trial.variant.as_str()).copied(), trial.number));
+    }
+}

@@ -1,0 +1,164 @@
+//! The one view of a request: blocks with hashes, sizes, labels and facts, but no text.
+
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+use smol_str::SmolStr;
+
+use super::{Size, is_default};
+
+/// The tool that starts a subagent.
+pub const AGENT_TOOL: &str = "Agent";
+
+/// Whether `name` starts a subagent. Old CLI versions and the `init` line call the tool `Task`.
+pub fn is_agent_tool(name: &str) -> bool {
+    name == AGENT_TOOL || name == "Task"
+}
+
+/// A request in cache order: tools, system, messages.
+#[derive(Clone, Debug, Default)]
+pub struct View {
+    pub model: SmolStr,
+    pub blocks: Vec<Block>,
+    pub markers: Markers,
+    /// A hash of `tool_choice`, thinking and effort, which invalidate cached messages.
+    pub settings: u64,
+}
+
+pub type Markers = SmallVec<[Marker; 4]>;
+
+/// A cache breakpoint.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Marker {
+    /// The index of the marked block.
+    pub block: usize,
+    /// The entry lives an hour, not five minutes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub long: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Block {
+    pub kind: Kind,
+    /// A tool's name for a definition, call or result. Otherwise what the text is, such as `CLAUDE.md`.
+    pub label: SmolStr,
+    /// A hash of the content as sent, which is what the cache compares.
+    pub exact: u64,
+    /// A hash of the content with the CLI's volatile values masked.
+    pub hash: u64,
+    /// The size of the masked content.
+    pub size: Size,
+    /// The block is the first of its message.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub opens: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub facts: Vec<Fact>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    /// A tool's definition.
+    Tool,
+    /// A definition that the model sees only after a tool search.
+    DeferredTool,
+    System,
+    /// What the client adds to messages: the environment, CLAUDE.md, listings and reminders.
+    Context,
+    /// The user's words, or a subagent's brief.
+    Prompt,
+    /// An image or a document.
+    Media,
+    /// The model's earlier text.
+    Text,
+    Thinking,
+    ToolUse,
+    ToolResult,
+    /// Word that a background subagent has ended, with its report.
+    Notification,
+}
+
+impl Kind {
+    /// Whether the model wrote the block.
+    pub fn is_output(self) -> bool {
+        matches!(self, Self::Text | Self::Thinking | Self::ToolUse)
+    }
+
+    /// Whether the block comes before the messages.
+    pub fn is_preamble(self) -> bool {
+        matches!(self, Self::Tool | Self::DeferredTool | Self::System)
+    }
+}
+
+/// What a block tells, without its text. An `id` is that of a `tool_use` block.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fact {
+    /// The model called a tool.
+    Called { id: SmolStr },
+    /// A tool call came back.
+    Returned { id: SmolStr, outcome: Outcome },
+    /// The background task that the call started has ended.
+    Notified { id: SmolStr, failed: bool },
+    /// The block holds a text that the scenario watches for.
+    Seen { text: SmolStr },
+}
+
+/// How a tool call came back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    /// With its result. For a spawn, that is the report of a foreground subagent.
+    Done,
+    /// A subagent now runs in the background.
+    Launched,
+    /// The concurrency cap refused the spawn.
+    Capped,
+    /// The client did not run it: no such tool or agent, no permission, or a hook said no.
+    Refused,
+    /// It ran and failed.
+    Failed,
+}
+
+impl Outcome {
+    pub fn is_error(self) -> bool {
+        !matches!(self, Self::Done | Self::Launched)
+    }
+
+    pub fn is_refusal(self) -> bool {
+        matches!(self, Self::Capped | Self::Refused)
+    }
+}
+
+impl View {
+    /// How many responses of the model the request holds.
+    pub fn turn(&self) -> usize {
+        self.blocks.iter().filter(|block| block.opens && block.kind.is_output()).count()
+    }
+
+    /// A hash of the words that began the conversation.
+    pub fn opening(&self) -> u64 {
+        opening(&self.blocks)
+    }
+}
+
+/// A hash of the prompt blocks that come before the model's first response.
+pub fn opening<'a>(blocks: impl IntoIterator<Item = &'a Block>) -> u64 {
+    blocks
+        .into_iter()
+        .take_while(|block| !block.kind.is_output())
+        .filter(|block| matches!(block.kind, Kind::Prompt | Kind::Media))
+        .fold(0, |hash, block| chain(hash, block.hash))
+}
+
+/// The hash of a prefix followed by one more block.
+pub fn chain(prefix: u64, next: u64) -> u64 {
+    let mut bytes = [0; 16];
+    bytes[..8].copy_from_slice(&prefix.to_le_bytes());
+    bytes[8..].copy_from_slice(&next.to_le_bytes());
+    hash(bytes)
+}
+
+/// The hash that stored runs use. It must never change.
+pub fn hash(bytes: impl AsRef<[u8]>) -> u64 {
+    xxhash_rust::xxh3::xxh3_64(bytes.as_ref())
+}

@@ -1,0 +1,3 @@
+//! Behaviour, tested through the binary and the real CLI.
+
+mod support;

@@ -1,0 +1,82 @@
+//! Running the binary as a user would, in a cleared environment.
+#![allow(dead_code)] // Each test target uses a part of this file.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use serde_json::Value;
+
+pub const NEW: &str = "2.1.358";
+pub const OLD: &str = "2.1.294";
+
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+/// The binary, with no credential and nothing else of this machine's environment.
+pub fn agentfare() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_agentfare"));
+    command.env_clear().env("PATH", "/usr/bin:/bin").env("XDG_CACHE_HOME", cache()).current_dir(root());
+    command
+}
+
+fn cache() -> PathBuf {
+    let home = || std::env::home_dir().unwrap().join(".cache");
+    std::env::var_os("XDG_CACHE_HOME").map_or_else(home, PathBuf::from)
+}
+
+pub struct Ran {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}:\n{}{}", self.stdout, self.stderr))
+    }
+
+    /// One field of every row of `--format json`.
+    #[track_caller]
+    pub fn column(&self, field: &str) -> Value {
+        self.json()["rows"].as_array().unwrap().iter().map(|row| row[field].clone()).collect()
+    }
+
+    /// Asserts that stdout or stderr holds `text`.
+    #[track_caller]
+    pub fn says(&self, text: &str) -> &Self {
+        assert!(
+            self.stdout.contains(text) || self.stderr.contains(text),
+            "no {text:?} in:\n{}{}",
+            self.stdout,
+            self.stderr
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn exited(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "\n{}{}", self.stdout, self.stderr);
+        self
+    }
+}
+
+pub trait Exits {
+    /// Runs the command and asserts its exit code.
+    fn exits(&mut self, code: i32) -> Ran;
+}
+
+impl Exits for Command {
+    #[track_caller]
+    fn exits(&mut self, code: i32) -> Ran {
+        Ran::from(self.output().unwrap()).exited(code)
+    }
+}

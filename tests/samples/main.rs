@@ -1,0 +1,13 @@
+//! Tests on real recordings, which are not part of the project. `AGENTFARE_SAMPLES` names their folder.
+
+#[path = "../cli/support.rs"]
+mod support;
+
+use std::path::PathBuf;
+
+fn sample(name: &str) -> PathBuf {
+    let folder = std::env::var_os("AGENTFARE_SAMPLES").expect("AGENTFARE_SAMPLES must name the samples' folder");
+    let path = support::root().join(folder).join(name);
+    assert!(path.exists(), "{} is missing", path.display());
+    path
+}
