@@ -7,8 +7,6 @@ use crate::wire::{Block, Kind, Size, hash};
 #[derive(Clone, Copy, Debug)]
 struct Framing {
     message: u64,
-    /// The instructions that the API adds once tools are on offer.
-    tools: u64,
     tool: u64,
     tool_use: u64,
     tool_result: u64,
@@ -16,8 +14,8 @@ struct Framing {
     tail: u64,
 }
 
-const UP_TO_4_6: Framing = Framing { message: 3, tools: 497, tool: 20, tool_use: 35, tool_result: 12, tail: 3 };
-const FROM_4_7: Framing = Framing { message: 3, tools: 300, tool: 20, tool_use: 35, tool_result: 12, tail: 3 };
+const UP_TO_4_6: Framing = Framing { message: 3, tool: 10, tool_use: 24, tool_result: 13, tail: 3 };
+const FROM_4_7: Framing = Framing { message: 2, tool: 12, tool_use: 19, tool_result: 3, tail: 2 };
 
 /// Every model since Opus 5 has this minimum, so a model that the table lacks is taken to have it too.
 const USUAL_CACHE_MINIMUM: u64 = 512;
@@ -27,16 +25,26 @@ const USUAL_CACHE_MINIMUM: u64 = 512;
 pub struct Meter {
     newer_tokenizer: bool,
     framing: &'static Framing,
+    /// The instructions that the API adds once tools are on offer.
+    tool_instructions: u64,
     pub(super) model: u64,
     pub(super) cache_minimum: u64,
 }
 
 impl Meter {
     pub fn new(model: &str, prices: &Prices) -> Self {
-        let newer_tokenizer = model_version(model).is_none_or(|version| version >= (4, 7));
+        let version = model_version(model);
+        let newer_tokenizer = version.is_none_or(|version| version >= (4, 7));
         Self {
             newer_tokenizer,
             framing: if newer_tokenizer { &FROM_4_7 } else { &UP_TO_4_6 },
+            tool_instructions: match version {
+                Some((..4, _) | (4, ..5)) => 313,
+                Some((4, 5 | 6)) => 497,
+                Some((4, 7)) => 675,
+                Some((5, 0)) if model.contains("sonnet") => 354,
+                _ => 286,
+            },
             model: hash(model),
             cache_minimum: prices.cache_minimum(model).unwrap_or(USUAL_CACHE_MINIMUM),
         }
@@ -58,7 +66,7 @@ impl Meter {
     pub fn block(&self, index: usize, block: &Block) -> u64 {
         let offers_tools = index == 0 && matches!(block.kind, Kind::Tool | Kind::DeferredTool);
         self.content(block.kind, block.size)
-            + if offers_tools { self.framing.tools } else { 0 }
+            + if offers_tools { self.tool_instructions } else { 0 }
             + if block.opens { self.framing.message } else { 0 }
     }
 

@@ -1,10 +1,21 @@
 //! The Messages API and the CLI's stream-json. Only this module reads the text of a request.
 
+mod assemble;
+mod characters;
+mod content;
+pub mod emit;
+pub mod line;
+mod mask;
+mod request;
 mod size;
 mod text;
 mod usage;
 mod view;
 
+pub use assemble::{Assembled, Assembler, Progress};
+pub use content::{label, outcome, seen};
+pub use mask::{Locals, WORKSPACE, agent_placeholder, rewrite_strings, typical};
+pub use request::{MAX_REQUEST_BYTES, Parsed, Reader};
 pub use size::Size;
 pub use text::read_text;
 pub use usage::{Charge, Charges, Tokens, Usage, is_default, usage_json};

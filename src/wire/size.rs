@@ -10,7 +10,21 @@ pub struct Size(pub u32, pub u32);
 
 impl Size {
     pub fn of(text: &str) -> Self {
-        Self((text.len() * 10 / 37) as u32, (text.len() * 10 / 28) as u32)
+        let [older, newer] = super::characters::estimate(text);
+        Self(older, newer)
+    }
+
+    /// The size of a tool call, given its input as JSON. The API spells out each argument's name and tags.
+    pub fn of_call(name: &str, input: &str, arguments: usize) -> Self {
+        let arguments = u32::try_from(arguments).unwrap_or(u32::MAX);
+        Self::of(name) + Self::of(input) + Self(arguments.saturating_mul(14), arguments.saturating_mul(16))
+    }
+
+    /// The size of a thinking block. Its text can be left out, but its signature grows with it.
+    pub(super) fn of_thinking(text: &str, signature: &str) -> Self {
+        let hidden = |fixed: usize| (signature.len().saturating_sub(fixed) as f64 / 4.6) as u32;
+        let shown = Self::of(text);
+        Self(shown.0.max(hidden(320)), shown.1.max(hidden(560)))
     }
 
     /// What is left when `part` is taken out.

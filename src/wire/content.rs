@@ -1,0 +1,172 @@
+//! One block of a request: its kind, label, size and facts.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+use smol_str::SmolStr;
+
+use super::{Block, Fact, Kind, Locals, Outcome, Size, chain, hash, rewrite_strings};
+
+/// An image is not decoded, so it counts as one of the largest size that the API leaves unscaled.
+const MEDIA: Size = Size(1568, 1568);
+
+/// The labels of blocks that hold no tool.
+pub mod label {
+    pub const SYSTEM: &str = "system prompt";
+    pub const PROMPT: &str = "prompt";
+    pub const RESPONSE: &str = "response";
+    pub const NOTIFICATION: &str = "notification";
+    pub const MEMORY: &str = "CLAUDE.md";
+    pub const ENVIRONMENT: &str = "environment";
+    pub const AGENTS: &str = "agent list";
+    pub const SKILLS: &str = "skill list";
+    pub const REMINDER: &str = "reminder";
+}
+
+/// Where in a request a block stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Place {
+    Tools,
+    System,
+    User,
+    Assistant,
+    /// A message with the role `system`.
+    Operator,
+}
+
+/// Reads a block whose `cache_control` has been taken out. Also returns its masked text.
+pub(super) fn read_block(
+    place: Place,
+    mut value: Value,
+    earlier: &[Block],
+    locals: &Locals,
+    watched: &[SmolStr],
+) -> (Block, String) {
+    let exact = chain(place as u64, hash(canonical(&value)));
+    let field = |value: &Value, name: &str| SmolStr::new(value[name].as_str().unwrap_or_default());
+    let block_type = field(&value, "type");
+    let mut facts = Vec::new();
+    let mut extra = Size::default();
+    let (kind, label, text) = match (place, block_type.as_str()) {
+        (Place::Tools, _) => {
+            let kind = if value["defer_loading"] == true { Kind::DeferredTool } else { Kind::Tool };
+            (kind, field(&value, "name"), value.to_string())
+        }
+        (_, "text") => {
+            let text = value["text"].as_str().unwrap_or_default().to_owned();
+            let (kind, label) = classify(place, &text);
+            (kind, label.into(), text)
+        }
+        (_, "tool_use") => {
+            facts.push(Fact::Called { id: field(&value, "id") });
+            rewrite_strings(&mut value["input"], &|text| locals.mask(text));
+            (Kind::ToolUse, field(&value, "name"), value["input"].to_string())
+        }
+        (_, "tool_result") => {
+            let id = field(&value, "tool_use_id");
+            let called = Fact::Called { id: id.clone() };
+            let call = earlier.iter().rfind(|block| block.facts.first() == Some(&called));
+            let text = result_text(&value["content"]);
+            extra = parts(&value["content"]).map(|part| attachment(part, earlier)).fold(extra, |sum, size| sum + size);
+            facts.push(Fact::Returned { id, outcome: outcome(value["is_error"] == true, &text) });
+            (Kind::ToolResult, call.map(|call| call.label.clone()).unwrap_or_default(), text)
+        }
+        (_, "thinking" | "redacted_thinking") => {
+            let sealed = value["signature"].as_str().or(value["data"].as_str()).unwrap_or_default();
+            extra = Size::of_thinking(value["thinking"].as_str().unwrap_or_default(), sealed);
+            (Kind::Thinking, "thinking".into(), String::new())
+        }
+        (_, "image" | "document") if value["source"]["type"] != "text" => {
+            extra = MEDIA;
+            (Kind::Media, block_type, exact.to_string())
+        }
+        (Place::Assistant, _) => (Kind::Text, block_type, value.to_string()),
+        _ => (Kind::Media, block_type, value.to_string()),
+    };
+    if !kind.is_output() {
+        facts.extend(notifications(&text));
+    }
+    facts.extend(seen(&text, watched));
+    let text = locals.mask(&text);
+    let size = match kind {
+        Kind::ToolUse => Size::of_call(&label, &text, value["input"].as_object().map_or(0, |input| input.len())),
+        _ => Size::of(&text) + extra,
+    };
+    (Block { kind, label, exact, hash: hash(&text), size, opens: false, facts }, text)
+}
+
+/// The watched texts that `text` holds.
+pub fn seen<'a>(text: &'a str, watched: &'a [SmolStr]) -> impl Iterator<Item = Fact> + 'a {
+    // Tool definitions and inputs are read as JSON, where quotes and line breaks are escaped.
+    let holds = move |wanted: &&SmolStr| {
+        let quoted = Value::from(wanted.as_str()).to_string();
+        text.contains(wanted.as_str()) || text.contains(&quoted[1..quoted.len() - 1])
+    };
+    watched.iter().filter(holds).map(|wanted| Fact::Seen { text: wanted.clone() })
+}
+
+/// The same content gives the same text, whatever the order of a block's own keys.
+fn canonical(value: &Value) -> String {
+    let Some(fields) = value.as_object() else { return value.to_string() };
+    let sorted: std::collections::BTreeMap<_, _> = fields.iter().collect();
+    serde_json::to_string(&sorted).unwrap_or_default()
+}
+
+fn classify(place: Place, text: &str) -> (Kind, &'static str) {
+    let from_client = place == Place::Operator || text.starts_with("<system-reminder>");
+    let holds = |sign: &str| text.contains(sign);
+    match place {
+        Place::System => (Kind::System, label::SYSTEM),
+        Place::Assistant => (Kind::Text, label::RESPONSE),
+        _ if notifications(text).next().is_some() => (Kind::Notification, label::NOTIFICATION),
+        _ if !from_client => (Kind::Prompt, label::PROMPT),
+        _ if holds("Contents of ") && holds(".md") => (Kind::Context, label::MEMORY),
+        _ if holds("# Environment") => (Kind::Context, label::ENVIRONMENT),
+        _ if holds("agent types") => (Kind::Context, label::AGENTS),
+        _ if holds("Skill tool") => (Kind::Context, label::SKILLS),
+        _ => (Kind::Context, label::REMINDER),
+    }
+}
+
+fn notifications(text: &str) -> impl Iterator<Item = Fact> + '_ {
+    static FIELDS: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?s)<task-notification>.*?<tool-use-id>([^<]+)<.*?<status>([a-z]+)<").expect("a valid pattern")
+    });
+    FIELDS.captures_iter(text).map(|found| Fact::Notified { id: found[1].into(), failed: &found[2] != "completed" })
+}
+
+fn parts(content: &Value) -> impl Iterator<Item = &Value> {
+    content.as_array().into_iter().flatten()
+}
+
+/// The text of a tool result, which is a string or a list of blocks.
+pub(super) fn result_text(content: &Value) -> String {
+    content.as_str().into_iter().chain(parts(content).filter_map(|part| part["text"].as_str())).collect()
+}
+
+/// What a part of a tool result adds beside its text. The API expands a reference to the tool's definition.
+fn attachment(part: &Value, earlier: &[Block]) -> Size {
+    let referred = |block: &&Block| block.kind == Kind::DeferredTool && part["tool_name"] == block.label.as_str();
+    match part["type"].as_str() {
+        Some("image" | "document") => MEDIA,
+        Some("tool_reference") => earlier.iter().find(referred).map_or(Size::default(), |tool| tool.size),
+        _ => Size::default(),
+    }
+}
+
+/// The CLI says how a call came back only in words, which these patterns pick out on every version tried.
+pub fn outcome(is_error: bool, text: &str) -> Outcome {
+    static REFUSAL: LazyLock<Regex> = LazyLock::new(|| {
+        let signs = "No such tool|Permission to use|requested permissions|been denied|PreToolUse|^Agent type '\
+            |Unknown skill|allowlist|nesting limit|Budget limit|plan mode";
+        Regex::new(signs).expect("a valid pattern")
+    });
+    match is_error {
+        false if text.starts_with("Async agent launched") || text.contains("\"resumedAgentId\"") => Outcome::Launched,
+        false => Outcome::Done,
+        true if text.starts_with("Concurrent subagent limit") => Outcome::Capped,
+        true if REFUSAL.is_match(text) => Outcome::Refused,
+        true => Outcome::Failed,
+    }
+}

@@ -1,0 +1,156 @@
+//! The stream-json that a running CLI prints, and the lines that it is sent.
+
+use rust_decimal::Decimal;
+use rust_decimal::prelude::FromPrimitive;
+use serde_json::{Value, json};
+use smol_str::SmolStr;
+
+use super::Outcome;
+use super::content::{outcome, result_text};
+
+/// The id of the hook through which agentfare hears that a tool has ended.
+const OWN_HOOK: &str = "agentfare";
+
+/// What a line says, as far as agentfare follows it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Line {
+    /// The CLI has nothing left to do.
+    Idle,
+    Init {
+        version: Option<String>,
+    },
+    Result(TurnResult),
+    /// A subagent has been started, or resumed, by the tool call `tool`.
+    TaskStarted {
+        task: SmolStr,
+        tool: SmolStr,
+        agent_type: Option<SmolStr>,
+        background: Option<bool>,
+    },
+    /// A subagent or a background shell job has stopped.
+    TaskEnded {
+        task: SmolStr,
+        failed: bool,
+    },
+    /// Tool calls have come back.
+    Returned(Vec<(SmolStr, Outcome)>),
+    /// agentfare's own hook has fired, and the CLI waits for [`hook_reply`].
+    Hook {
+        request: String,
+        tool: SmolStr,
+    },
+    /// The CLI asks its host something else.
+    Asked {
+        request: String,
+    },
+    /// The CLI has turned down a control request.
+    Rejected(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct TurnResult {
+    pub session: SmolStr,
+    pub subtype: SmolStr,
+    pub is_error: bool,
+    pub turns: u32,
+    pub total_cost_usd: Option<Decimal>,
+    pub total_output_tokens: Option<u64>,
+    pub text: String,
+}
+
+impl Line {
+    /// `None` for a line that is not JSON, or says nothing of interest.
+    pub fn parse(line: &[u8]) -> Option<Self> {
+        Self::of(&serde_json::from_slice(line).ok()?)
+    }
+
+    pub fn of(line: &Value) -> Option<Self> {
+        let text = |value: &Value| value.as_str().map(SmolStr::new);
+        Some(match (line["type"].as_str()?, line["subtype"].as_str().unwrap_or_default()) {
+            ("system", "session_state_changed") if line["state"] == "idle" => Self::Idle,
+            ("system", "init") => Self::Init { version: line["claude_code_version"].as_str().map(str::to_owned) },
+            ("system", "task_started") if line["task_type"].as_str().is_none_or(|kind| kind.ends_with("agent")) => {
+                Self::TaskStarted {
+                    task: text(&line["task_id"])?,
+                    tool: text(&line["tool_use_id"])?,
+                    agent_type: text(&line["subagent_type"]),
+                    background: line["is_backgrounded"].as_bool(),
+                }
+            }
+            ("system", "task_notification") => {
+                Self::TaskEnded { task: text(&line["task_id"])?, failed: line["status"] != "completed" }
+            }
+            ("result", subtype) => Self::Result(TurnResult::of(line, subtype)),
+            ("user", _) => {
+                let returned = |block: &Value| {
+                    Some((
+                        text(&block["tool_use_id"])?,
+                        outcome(block["is_error"] == true, &result_text(&block["content"])),
+                    ))
+                };
+                Self::Returned(line["message"]["content"].as_array()?.iter().filter_map(returned).collect())
+            }
+            ("control_request", _) => {
+                let request = line["request_id"].as_str()?.to_owned();
+                match line["request"]["callback_id"] == OWN_HOOK {
+                    true => {
+                        Self::Hook { request, tool: text(&line["request"]["input"]["tool_use_id"]).unwrap_or_default() }
+                    }
+                    false => Self::Asked { request },
+                }
+            }
+            ("control_response", _) => Self::Rejected(line["response"]["error"].as_str()?.to_owned()),
+            _ => return None,
+        })
+    }
+}
+
+impl TurnResult {
+    fn of(line: &Value, subtype: &str) -> Self {
+        let errors =
+            || line["errors"].as_array().into_iter().flatten().filter_map(Value::as_str).collect::<Vec<_>>().join("; ");
+        let models = line["modelUsage"].as_object();
+        Self {
+            session: line["session_id"].as_str().unwrap_or_default().into(),
+            subtype: subtype.into(),
+            is_error: line["is_error"] == true,
+            turns: line["num_turns"].as_u64().and_then(|turns| turns.try_into().ok()).unwrap_or(0),
+            // The CLI adds floats, so the last digits depend on the order in which its calls ended.
+            total_cost_usd: line["total_cost_usd"]
+                .as_f64()
+                .and_then(Decimal::from_f64)
+                .map(|usd| usd.round_dp(10).normalize()),
+            total_output_tokens: models.and_then(|models| {
+                models.values().try_fold(0_u64, |sum, model| sum.checked_add(model["outputTokens"].as_u64()?))
+            }),
+            text: line["result"].as_str().map_or_else(errors, str::to_owned),
+        }
+    }
+}
+
+/// Makes the CLI report every tool's end, at any depth, by adding to the body of an `initialize` request.
+pub fn observe(initialize: &mut Value) {
+    for event in ["PostToolUse", "PostToolUseFailure"] {
+        let mut matchers = initialize["hooks"][event].as_array().cloned().unwrap_or_default();
+        matchers.push(json!({"hookCallbackIds": [OWN_HOOK]}));
+        initialize["hooks"][event] = matchers.into();
+    }
+    initialize["forwardSubagentText"] = true.into();
+}
+
+pub fn control_request(body: Value) -> Value {
+    json!({"type": "control_request", "request_id": OWN_HOOK, "request": body})
+}
+
+pub fn hook_reply(request: &str) -> Value {
+    json!({"type": "control_response", "response": {"subtype": "success", "request_id": request, "response": {}}})
+}
+
+pub fn refusal(request: &str) -> Value {
+    let response = json!({"subtype": "error", "request_id": request, "error": "nobody is there to ask"});
+    json!({"type": "control_response", "response": response})
+}
+
+pub fn user_message(text: &str) -> Value {
+    json!({"type": "user", "message": {"role": "user", "content": text}, "parent_tool_use_id": null})
+}

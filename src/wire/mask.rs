@@ -1,0 +1,151 @@
+//! Values that differ between identical trials: masked in requests, and named in stored responses.
+
+use std::borrow::Cow;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use serde_json::Value;
+
+/// Stands for the trial's working folder in a stored response.
+pub const WORKSPACE: &str = "${agentfare:workspace}";
+/// The working folder that every request is metered with, wherever it really ran.
+const TYPICAL_WORKSPACE: &str = "/home/user/project";
+
+/// Each pattern, and a value of typical size to meter in its place.
+const VOLATILE: [(&str, &str); 10] = [
+    (r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", "3f2b8c1e-7d4a-4e96-b05c-91a6d7e2f834"),
+    (r"(?-u:\b)a[0-9a-f]{16}(?-u:\b)", "a7c41e9b03f5d2861"),
+    (r"Resuming agent a[0-9a-f]+", "Resuming agent a7c41e9"),
+    (r#""ref":"[0-9a-f]{6}""#, r#""ref":"5be2c0""#),
+    (r"/claude-[0-9]+/", "/claude-1000/"),
+    (r"duration_ms(?:>|: )[0-9]+", "duration_ms: 10000"),
+    (r"(?:subagent|total)_tokens(?:>|: )[0-9]+", "tokens: 10000"),
+    (r"date is [0-9]{4}-[0-9]{2}-[0-9]{2}", "date is 2027-01-01"),
+    (r"current month is [A-Z][a-z]+ [0-9]{4}", "current month is January 2027"),
+    (
+        r"Platform: [a-z0-9]+\s+(?:- )?Shell: [^\n]*\s+(?:- )?OS Version: [^\n]*",
+        "Platform: linux\n - Shell: bash\n - OS Version: Linux 6.8.0",
+    ),
+];
+
+/// The placeholder for the id of the agent that the tool call `spawn` started.
+pub fn agent_placeholder(spawn: &str) -> String {
+    format!("${{agentfare:agent:{spawn}}}")
+}
+
+/// The volatile values of one trial.
+#[derive(Clone, Debug, Default)]
+pub struct Locals {
+    /// Longest first, so that a folder is replaced before the one that holds it.
+    values: Vec<Local>,
+}
+
+#[derive(Clone, Debug)]
+struct Local {
+    actual: String,
+    placeholder: String,
+    typical: Option<String>,
+}
+
+impl Locals {
+    pub fn new(workspace: &Path, home: Option<&Path>, temporary: Option<&Path>) -> Self {
+        let mut locals = Self::default();
+        // The CLI names its own folders after the working folder, with dashes for all punctuation.
+        let dashed = |path: &str| path.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        let mut folder = |actual: &str, placeholder: &str, typical: &str| {
+            locals.insert(actual, placeholder.to_owned(), Some(typical.to_owned()));
+        };
+        let workspace = workspace.to_string_lossy();
+        folder(&workspace, WORKSPACE, TYPICAL_WORKSPACE);
+        folder(&dashed(&workspace), "${agentfare:project}", &dashed(TYPICAL_WORKSPACE));
+        for (path, placeholder, typical) in
+            [(home, "${agentfare:home}", "/home/user"), (temporary, "${agentfare:tmp}", "/tmp")]
+        {
+            folder(&path.map(Path::to_string_lossy).unwrap_or_default(), placeholder, typical);
+        }
+        locals
+    }
+
+    pub fn add_session(&mut self, id: &str, number: usize) {
+        self.insert(id, format!("${{agentfare:session:{number}}}"), None);
+    }
+
+    pub fn add_agent(&mut self, id: &str, spawn: &str) {
+        self.insert(id, agent_placeholder(spawn), None);
+    }
+
+    fn insert(&mut self, actual: &str, placeholder: String, typical: Option<String>) {
+        // The root folder is in every path.
+        if actual.len() > 1 {
+            let place = self.values.partition_point(|local| local.actual.len() >= actual.len());
+            self.values.insert(place, Local { actual: actual.to_owned(), placeholder, typical });
+        }
+    }
+
+    /// `text` with a typical value for each volatile one, so that identical trials meter alike.
+    pub fn mask(&self, text: &str) -> String {
+        static ANY: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(&VOLATILE.map(|(pattern, _)| format!("({pattern})")).join("|")).expect("valid patterns")
+        });
+        let mut text = Cow::Borrowed(text);
+        for local in &self.values {
+            if let Some(typical) = &local.typical {
+                replace_whole(&mut text, &local.actual, typical);
+            }
+        }
+        let typical = |found: &Captures| {
+            VOLATILE
+                .iter()
+                .zip(found.iter().skip(1))
+                .find_map(|((_, typical), group)| group.and(Some(*typical)))
+                .unwrap_or("")
+        };
+        ANY.replace_all(&text, typical).into_owned()
+    }
+
+    /// Puts placeholders in a text that is to be stored.
+    pub fn conceal(&self, text: &str) -> String {
+        let mut text = Cow::Borrowed(text);
+        self.values.iter().for_each(|local| replace_whole(&mut text, &local.actual, &local.placeholder));
+        text.into_owned()
+    }
+
+    /// Puts this trial's values in a stored text.
+    pub fn reveal(&self, text: &str) -> String {
+        let named = self.values.iter().filter(|local| text.contains(&local.placeholder));
+        named.fold(text.to_owned(), |text, local| text.replace(&local.placeholder, &local.actual))
+    }
+}
+
+/// What a scripted response is metered as: its text as [`Locals::mask`] will leave it.
+pub fn typical(text: &str) -> Cow<'_, str> {
+    if text.contains(WORKSPACE) { text.replace(WORKSPACE, TYPICAL_WORKSPACE).into() } else { text.into() }
+}
+
+/// Replaces `name` where it is not part of a longer name: `/app` is not in `/apple` or `src/app`.
+fn replace_whole(text: &mut Cow<str>, name: &str, with: &str) {
+    let continues = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+    let mut replaced = String::new();
+    let mut done = 0;
+    for (start, _) in text.match_indices(name) {
+        let end = start + name.len();
+        if !text[..start].ends_with(continues) && !text[end..].starts_with(continues) {
+            replaced.extend([&text[done..start], with]);
+            done = end;
+        }
+    }
+    if done > 0 {
+        *text = (replaced + &text[done..]).into();
+    }
+}
+
+/// Rewrites every string in `value`.
+pub fn rewrite_strings(value: &mut Value, rewrite: &impl Fn(&str) -> String) {
+    match value {
+        Value::String(text) => *text = rewrite(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| rewrite_strings(item, rewrite)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| rewrite_strings(field, rewrite)),
+        _ => {}
+    }
+}

@@ -1,0 +1,188 @@
+//! From the JSON body of a Messages request to its view.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rustc_hash::FxHashMap;
+use serde::Deserialize;
+use serde::de::{Deserializer, SeqAccess, Visitor};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use smol_str::SmolStr;
+
+use super::content::{Place, read_block};
+use super::{Block, Kind, Locals, Marker, View, chain, hash};
+
+/// The API's own limit on a request.
+pub const MAX_REQUEST_BYTES: usize = 32 << 20;
+/// How much a reader remembers, in bytes. Past it, it starts afresh.
+const MAX_REMEMBERED: usize = 16 << 20;
+/// The block in which Claude Code names itself. The API strips it before caching and billing.
+const ATTRIBUTION: &str = "x-anthropic-billing-header:";
+
+/// A request that has been read.
+#[derive(Clone, Debug, Default)]
+pub struct Parsed {
+    pub view: View,
+    pub stream: bool,
+    pub from_claude_code: bool,
+    /// The masked text of each block.
+    pub texts: Vec<Arc<str>>,
+}
+
+impl Parsed {
+    /// Whether the words that the model is to answer end with `brief`, as a subagent's first request does.
+    pub fn is_briefed_with(&self, brief: &str) -> bool {
+        let unanswered =
+            self.view.blocks.iter().zip(&self.texts).rev().take_while(|(block, _)| !block.kind.is_output());
+        unanswered
+            .filter(|(block, _)| block.kind == Kind::Prompt)
+            .any(|(_, text)| text.trim_end().ends_with(brief.trim_end()))
+    }
+}
+
+#[derive(Deserialize)]
+struct Body<'a> {
+    model: SmolStr,
+    #[serde(borrow)]
+    tools: Option<Content<'a>>,
+    #[serde(borrow)]
+    system: Option<Content<'a>>,
+    #[serde(borrow)]
+    messages: Vec<Message<'a>>,
+    stream: Option<bool>,
+    cache_control: Option<Value>,
+    tool_choice: Option<Value>,
+    thinking: Option<Value>,
+    output_config: Option<Value>,
+}
+
+#[derive(Deserialize)]
+struct Message<'a> {
+    role: SmolStr,
+    #[serde(borrow)]
+    content: Content<'a>,
+}
+
+/// A list of blocks, left unread until one turns out to be new. A string stands for one text block.
+struct Content<'a>(Vec<Piece<'a>>);
+
+enum Piece<'a> {
+    Text(Cow<'a, str>),
+    Json(&'a RawValue),
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Content<'a> {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        struct Either;
+        impl<'de> Visitor<'de> for Either {
+            type Value = Vec<Piece<'de>>;
+            fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+                out.write_str("a string or a list of blocks")
+            }
+            fn visit_borrowed_str<E>(self, text: &'de str) -> Result<Self::Value, E> {
+                Ok(vec![Piece::Text(text.into())])
+            }
+            fn visit_str<E>(self, text: &str) -> Result<Self::Value, E> {
+                Ok(vec![Piece::Text(text.to_owned().into())])
+            }
+            fn visit_seq<A: SeqAccess<'de>>(self, mut blocks: A) -> Result<Self::Value, A::Error> {
+                std::iter::from_fn(|| blocks.next_element().transpose()).map(|block| block.map(Piece::Json)).collect()
+            }
+        }
+        input.deserialize_any(Either).map(Content)
+    }
+}
+
+/// Reads requests. Each repeats most of the one before, so a block is analysed only the first time.
+#[derive(Debug, Default)]
+pub struct Reader {
+    locals: Locals,
+    watched: Vec<SmolStr>,
+    memory: Mutex<Memory>,
+}
+
+#[derive(Debug, Default)]
+struct Memory {
+    blocks: FxHashMap<u64, Arc<Known>>,
+    bytes: usize,
+}
+
+#[derive(Debug)]
+struct Known {
+    block: Block,
+    text: Arc<str>,
+    /// Whether it has a cache marker, and if so whether that is for an hour.
+    marker: Option<bool>,
+}
+
+impl Reader {
+    /// A reader that masks `locals`, and notes where the `watched` texts appear.
+    pub fn new(locals: Locals, watched: Vec<SmolStr>) -> Self {
+        Self { locals, watched, memory: Mutex::default() }
+    }
+
+    pub fn read(&self, body: &[u8]) -> serde_json::Result<Parsed> {
+        let body: Body = serde_json::from_str(std::str::from_utf8(body).map_err(serde::de::Error::custom)?)?;
+        let effort = body.output_config.as_ref().map(|config| &config["effort"]);
+        let settings = hash(serde_json::to_vec(&(&body.tool_choice, &body.thinking, effort))?);
+        let view = View { model: body.model, settings, ..View::default() };
+        let mut parsed = Parsed { view, stream: body.stream == Some(true), ..Parsed::default() };
+
+        let preamble = [(Place::Tools, body.tools), (Place::System, body.system)];
+        let messages = body.messages.into_iter().map(|message| match message.role.as_str() {
+            "assistant" => (Place::Assistant, Some(message.content)),
+            "system" => (Place::Operator, Some(message.content)),
+            _ => (Place::User, Some(message.content)),
+        });
+        for (place, content) in preamble.into_iter().chain(messages) {
+            for (index, piece) in content.iter().flat_map(|content| &content.0).enumerate() {
+                let known = self.recall(place, piece, &parsed.view.blocks)?;
+                if place == Place::System && known.text.starts_with(ATTRIBUTION) {
+                    parsed.from_claude_code = true;
+                    continue;
+                }
+                let block = parsed.view.blocks.len();
+                parsed.view.markers.extend(known.marker.map(|long| Marker { block, long }));
+                let opens = index == 0 && !known.block.kind.is_preamble();
+                parsed.view.blocks.push(Block { opens, ..known.block.clone() });
+                parsed.texts.push(known.text.clone());
+            }
+        }
+        let last = parsed.view.blocks.len().checked_sub(1);
+        parsed.view.markers.extend(last.zip(marker(body.cache_control)).map(|(block, long)| Marker { block, long }));
+        Ok(parsed)
+    }
+
+    fn recall(&self, place: Place, piece: &Piece, earlier: &[Block]) -> serde_json::Result<Arc<Known>> {
+        let key = match piece {
+            Piece::Text(text) => chain(!(place as u64), hash(text.as_bytes())),
+            Piece::Json(json) => chain(place as u64, hash(json.get())),
+        };
+        let memory = || self.memory.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = memory().blocks.get(&key) {
+            return Ok(known.clone());
+        }
+        let mut fields = match piece {
+            Piece::Text(text) => {
+                [("type".to_owned(), json!("text")), ("text".to_owned(), json!(text))].into_iter().collect()
+            }
+            Piece::Json(json) => serde_json::from_str::<serde_json::Map<_, _>>(json.get())?,
+        };
+        let marker = marker(fields.shift_remove("cache_control"));
+        let (block, text) = read_block(place, fields.into(), earlier, &self.locals, &self.watched);
+        let known = Arc::new(Known { block, text: text.into(), marker });
+        let mut memory = memory();
+        if memory.bytes > MAX_REMEMBERED {
+            *memory = Memory::default();
+        }
+        memory.bytes += known.text.len() + 2 * size_of::<Known>();
+        memory.blocks.insert(key, known.clone());
+        Ok(known)
+    }
+}
+
+fn marker(cache_control: Option<Value>) -> Option<bool> {
+    cache_control.filter(Value::is_object).map(|control| control["ttl"] == "1h")
+}
