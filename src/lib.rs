@@ -10,4 +10,6 @@ pub mod trial;
 
 pub mod analysis;
 
+pub mod report;
+
 pub mod cli;

@@ -1,5 +1,7 @@
 //! What trials add up to. Everything here reads only [`crate::trial::Trial`], so it works on every source.
 
 mod metrics;
+mod row;
 
 pub use metrics::Metrics;
+pub use row::{Row, Scored};

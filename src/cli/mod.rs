@@ -1,5 +1,7 @@
 //! The commands. This is the only code that prints or decides an exit code.
 
+mod output;
+mod report;
 mod terminal;
 
 use std::process::ExitCode;
@@ -15,7 +17,9 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    Report(report::Args),
+}
 
 /// The exit codes, from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,7 +34,9 @@ enum Exit {
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
-    let outcome: anyhow::Result<Exit> = match Cli::parse().command {};
+    let outcome: anyhow::Result<Exit> = match Cli::parse().command {
+        Command::Report(args) => report::run(args),
+    };
     let exit = outcome.unwrap_or_else(|error| {
         terminal::say(format_args!("error: {error:#}"));
         Exit::BadInput

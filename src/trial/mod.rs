@@ -2,6 +2,7 @@
 
 mod call;
 mod journal;
+mod merge;
 mod record;
 mod run;
 mod store;

@@ -1,0 +1,133 @@
+//! The trials of one variant, and their means.
+
+use indexmap::IndexMap;
+use rayon::prelude::*;
+use rust_decimal::Decimal;
+
+use super::Metrics;
+use crate::pricing::{Cost, Prices};
+use crate::trial::{Count, Ending, Run, Trial};
+
+/// A variant, or for an import a conversation.
+#[derive(Clone, Debug)]
+pub struct Row<'a> {
+    pub variant: &'a str,
+    pub trials: Vec<Scored<'a>>,
+    /// Trials that were stopped from outside and run again on resuming. They say nothing about the variant.
+    pub superseded: Vec<Scored<'a>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Scored<'a> {
+    pub trial: &'a Trial,
+    pub metrics: Metrics,
+}
+
+impl<'a> Row<'a> {
+    /// A row for each variant of the run, in order, even for one without a trial.
+    pub fn all(run: &'a Run, prices: &Prices) -> Vec<Self> {
+        let variants = run.provenance.variants.iter();
+        let mut groups: IndexMap<&str, Vec<&Trial>> = variants.map(|name| (name.as_str(), Vec::new())).collect();
+        for trial in &run.trials {
+            groups.entry(&trial.variant).or_default().push(trial);
+        }
+        Vec::from_iter(groups).into_par_iter().map(|(variant, trials)| Self::of(variant, &trials, prices)).collect()
+    }
+
+    pub fn of(variant: &'a str, trials: &[&'a Trial], prices: &Prices) -> Self {
+        let stopped = |trial: &Trial| matches!(trial.ending, Ending::Interrupted | Ending::OverBudget);
+        let run_again = |trial: &Trial| trials.iter().any(|other| other.number == trial.number && !stopped(other));
+        let (superseded, trials) = trials
+            .iter()
+            .map(|&trial| Scored { trial, metrics: Metrics::of(trial, prices) })
+            .partition(|scored| stopped(scored.trial) && run_again(scored.trial));
+        Self { variant, trials, superseded }
+    }
+
+    /// The trials whose figures count.
+    pub fn complete(&self) -> impl Iterator<Item = &Scored<'a>> + Clone {
+        self.trials.iter().filter(|scored| scored.trial.is_complete())
+    }
+
+    pub fn failed(&self) -> usize {
+        self.trials.len() - self.complete().count()
+    }
+
+    /// How many trials are complete and met every expectation.
+    pub fn passed(&self) -> usize {
+        self.trials.iter().filter(|scored| scored.trial.passed()).count()
+    }
+
+    /// The mean of a figure, unless a complete trial lacks it or none is complete.
+    pub fn mean(&self, figure: impl Fn(&Metrics) -> Option<f64>) -> Option<f64> {
+        let total: f64 = self.complete().map(|scored| figure(&scored.metrics)).sum::<Option<_>>()?;
+        let count = self.complete().count();
+        (count > 0).then(|| total / count as f64)
+    }
+
+    /// The mean of an amount over the complete trials.
+    pub fn mean_cost(&self, amount: impl Fn(&Scored) -> Cost) -> Cost {
+        shared(self.complete().map(amount).sum(), self.complete().count())
+    }
+
+    pub fn cost(&self) -> Cost {
+        self.mean_cost(|scored| scored.metrics.cost)
+    }
+
+    pub fn time_s(&self) -> Option<f64> {
+        self.mean(|metrics| Some(metrics.time_ms? as f64 / 1000.0))
+    }
+
+    /// The mean of each bucket, in the order of [`crate::wire::Tokens::BUCKETS`].
+    pub fn tokens(&self) -> [Option<f64>; 5] {
+        std::array::from_fn(|bucket| self.mean(|metrics| Some(metrics.tokens.buckets()[bucket] as f64)))
+    }
+
+    /// Whether every token of the complete trials was counted.
+    pub fn is_counted(&self) -> bool {
+        self.complete().all(|Scored { trial, .. }| {
+            trial.gaps.is_empty()
+                && !trial.agents.iter().any(|agent| agent.unseen)
+                && !trial.calls.iter().any(|call| matches!(call.count, Count::AtLeast | Count::Unknown))
+        })
+    }
+
+    /// The mean of the client's own totals.
+    pub fn client_cost(&self) -> Cost {
+        self.mean_cost(|scored| scored.trial.client_cost_usd.map_or(Cost::UNKNOWN, Cost::exact))
+    }
+
+    /// What every trial cost, failed ones included, for each trial that met its expectations.
+    pub fn cost_per_pass(&self) -> Cost {
+        shared(self.trials.iter().map(|scored| scored.metrics.cost).sum(), self.passed())
+    }
+
+    /// The part of a replay's mean cost that was estimated and not recorded, if any request changed.
+    pub fn estimated(&self, prices: &Prices) -> Option<Cost> {
+        let changes = |trial: &Trial| -> Vec<Cost> {
+            let changed = trial.calls.iter().filter_map(|call| {
+                let Count::Remetered { recorded } = &call.count else { return None };
+                let before: Cost = recorded.iter().map(|charge| prices.cost(charge, trial.date_of(call))).sum();
+                Some(trial.cost_of(call, prices) + Cost { known: -before.known, ..before })
+            });
+            changed.collect()
+        };
+        let changes: Vec<Cost> = self.complete().flat_map(|scored| changes(scored.trial)).collect();
+        (!changes.is_empty()).then(|| shared(changes.into_iter().sum(), self.complete().count()))
+    }
+
+    /// The complete trial of median cost, which stands for the row where only one can be shown.
+    pub fn typical(&self) -> Option<&Scored<'a>> {
+        let mut trials: Vec<_> = self.complete().collect();
+        trials.sort_by_key(|scored| scored.metrics.cost.known);
+        trials.get(trials.len().saturating_sub(1) / 2).copied().or(self.trials.first())
+    }
+}
+
+/// One of `among` equal shares of `total`.
+pub(super) fn shared(total: Cost, among: usize) -> Cost {
+    match total.known.checked_div(Decimal::from(among)) {
+        Some(known) => Cost { known, ..total },
+        None => Cost::UNKNOWN,
+    }
+}
