@@ -8,6 +8,8 @@ pub mod meter;
 
 pub mod trial;
 
+pub mod import;
+
 pub mod analysis;
 
 pub mod report;

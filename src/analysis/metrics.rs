@@ -30,7 +30,7 @@ impl Metrics {
             cost: trial.cost(prices),
             time_ms: trial.duration_ms.map(|duration| duration.saturating_sub(trial.idle_ms)),
             tokens: trial.calls.iter().map(Call::tokens).sum(),
-            calls: trial.calls.len(),
+            calls: trial.calls.iter().filter(|call| call.is_request()).count(),
             results: trial.results.as_ref().map(Vec::len),
             subagents: subagents().count(),
             peak_concurrency: peak_concurrency(trial),

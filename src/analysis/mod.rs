@@ -2,6 +2,8 @@
 
 mod metrics;
 mod row;
+mod spending;
 
 pub use metrics::Metrics;
 pub use row::{Row, Scored};
+pub use spending::{Part, Spending, Split};

@@ -1,5 +1,6 @@
 //! The commands. This is the only code that prints or decides an exit code.
 
+mod import;
 mod output;
 mod report;
 mod terminal;
@@ -19,6 +20,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Report(report::Args),
+    Import(import::Args),
 }
 
 /// The exit codes, from best to worst.
@@ -36,6 +38,7 @@ enum Exit {
 pub fn main() -> ExitCode {
     let outcome: anyhow::Result<Exit> = match Cli::parse().command {
         Command::Report(args) => report::run(args),
+        Command::Import(args) => import::run(args),
     };
     let exit = outcome.unwrap_or_else(|error| {
         terminal::say(format_args!("error: {error:#}"));

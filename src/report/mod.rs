@@ -2,6 +2,7 @@
 
 pub mod chart;
 mod csv;
+pub mod import;
 pub mod json;
 mod notes;
 mod table;

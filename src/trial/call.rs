@@ -117,6 +117,11 @@ impl Call {
         self.charges.iter().map(|charge| charge.tokens).sum()
     }
 
+    /// False for the entry in which an import keeps output that belongs to other calls.
+    pub fn is_request(&self) -> bool {
+        !self.charges.iter().any(|charge| charge.summed && charge.tokens.prompt() == 0)
+    }
+
     /// Whether the API turned the call down, or its stream broke.
     pub fn failed(&self) -> bool {
         self.response.as_ref().is_some_and(|response| response.status != 200 || response.cut)

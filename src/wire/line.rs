@@ -115,17 +115,18 @@ impl TurnResult {
             subtype: subtype.into(),
             is_error: line["is_error"] == true,
             turns: line["num_turns"].as_u64().and_then(|turns| turns.try_into().ok()).unwrap_or(0),
-            // The CLI adds floats, so the last digits depend on the order in which its calls ended.
-            total_cost_usd: line["total_cost_usd"]
-                .as_f64()
-                .and_then(Decimal::from_f64)
-                .map(|usd| usd.round_dp(10).normalize()),
+            total_cost_usd: line["total_cost_usd"].as_f64().and_then(client_usd),
             total_output_tokens: models.and_then(|models| {
                 models.values().try_fold(0_u64, |sum, model| sum.checked_add(model["outputTokens"].as_u64()?))
             }),
             text: line["result"].as_str().map_or_else(errors, str::to_owned),
         }
     }
+}
+
+/// The CLI adds floats, so the last digits of its total depend on the order in which its calls ended.
+pub fn client_usd(total: f64) -> Option<Decimal> {
+    Decimal::from_f64(total).map(|usd| usd.round_dp(10).normalize())
 }
 
 /// Makes the CLI report every tool's end, at any depth, by adding to the body of an `initialize` request.

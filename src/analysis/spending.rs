@@ -1,0 +1,156 @@
+//! Where the money of many conversations went: to which agents, on which models, and how much before any work.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rayon::prelude::*;
+use rust_decimal::prelude::ToPrimitive;
+
+use crate::pricing::{Bound, Cost, Prices, canonical_model};
+use crate::trial::{Agent, Call, Count, Role, Trial};
+use crate::wire::{Charge, Tokens};
+
+/// What some agents spent together.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Part {
+    pub agents: usize,
+    pub calls: usize,
+    pub tokens: Tokens,
+    pub cost: Cost,
+    /// What each one's first request cost, before it had written a token.
+    pub start_up: Cost,
+}
+
+/// What one trial's agents spent.
+#[derive(Clone, Debug)]
+pub struct Split<'a> {
+    pub trial: &'a Trial,
+    /// In the order of the trial's agents.
+    pub agents: Vec<Part>,
+    /// By the names in the logs, of which one model can have several.
+    models: BTreeMap<&'a str, Part>,
+    cost: Cost,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Spending<'a> {
+    /// In the order of the trials.
+    pub splits: Vec<Split<'a>>,
+    pub total: Part,
+    pub subagents: Part,
+    pub fresh: Part,
+    pub forks: Part,
+    pub by_type: BTreeMap<&'a str, Part>,
+    pub by_model: BTreeMap<&'a str, Part>,
+}
+
+impl Part {
+    /// All of the cost but the start-up.
+    pub fn work(&self) -> Cost {
+        Cost { known: self.cost.known - self.start_up.known, ..self.cost }
+    }
+
+    /// Its part of what could be counted of `whole`.
+    pub fn share_of(&self, whole: &Self) -> Option<f64> {
+        self.cost.figure()?.checked_div(whole.cost.figure()?)?.to_f64()
+    }
+
+    /// One model without a price must not hide all that has one, so it makes a sum a lower bound.
+    fn add(&mut self, other: &Self) {
+        let bounded = |cost: Cost| Cost { bound: cost.bound.min(Bound::AtLeast), ..cost };
+        self.agents += other.agents;
+        self.calls += other.calls;
+        self.tokens += other.tokens;
+        self.cost += bounded(other.cost);
+        self.start_up += bounded(other.start_up);
+    }
+}
+
+impl<'a> Split<'a> {
+    fn of(trial: &'a Trial, prices: &Prices) -> Self {
+        let mut agents = vec![Part { agents: 1, ..Part::default() }; trial.agents.len()];
+        let mut models: BTreeMap<&str, Part> = BTreeMap::new();
+        let is_sum = |call: &&Call| call.charges.iter().any(|charge| charge.summed);
+        let unattributed: BTreeSet<&str> = trial.calls.iter().filter(is_sum).map(|call| call.model.as_str()).collect();
+        for call in &trial.calls {
+            let (agent, date) = (&mut agents[call.agent], trial.date_of(call));
+            let uncounted = uncounted_if(matches!(call.count, Count::AtLeast | Count::Unknown));
+            if agent.calls == 0 && trial.agents[call.agent].role.is_subagent() {
+                let request = |charge: &Charge| Charge {
+                    tokens: Tokens { output: 0, ..charge.tokens },
+                    web_searches: 0,
+                    ..charge.clone()
+                };
+                agent.start_up =
+                    call.charges.first().map_or(Cost::UNCOUNTED, |first| prices.cost(&request(first), date));
+            }
+            let calls = usize::from(call.is_request());
+            let shares_a_sum = || !is_sum(&call) && unattributed.contains(canonical_model(&call.model));
+            agent.calls += calls;
+            agent.cost += uncounted + uncounted_if(!unattributed.is_empty() && shares_a_sum());
+            for charge in &call.charges {
+                let cost = prices.cost(charge, date) + uncounted;
+                agent.tokens += charge.tokens;
+                agent.cost += cost;
+                let model = models.entry(&charge.model).or_default();
+                *model = Part {
+                    calls: model.calls + calls,
+                    tokens: model.tokens + charge.tokens,
+                    cost: model.cost + cost,
+                    ..*model
+                };
+            }
+        }
+        let missing = uncounted_if(!trial.gaps.is_empty() || trial.agents.iter().any(|agent| agent.unseen));
+        models.values_mut().for_each(|model| model.cost += missing);
+        for (agent, part) in trial.agents.iter().zip(&mut agents) {
+            let unseen = agent.unseen || agent.role.is_subagent() && part.calls == 0 && !unattributed.is_empty();
+            part.cost += uncounted_if(unseen || agent.role == Role::Lead && !trial.gaps.is_empty());
+            part.start_up += uncounted_if(unseen);
+        }
+        Self { trial, agents, models, cost: trial.cost(prices) }
+    }
+
+    pub fn subagents(&self) -> impl Iterator<Item = (&'a Agent, &Part)> {
+        self.trial.agents.iter().zip(&self.agents).filter(|(agent, _)| agent.role.is_subagent())
+    }
+
+    /// What its subagents spent together.
+    pub fn delegated(&self) -> Part {
+        let mut sum = Part::default();
+        self.subagents().for_each(|(_, part)| sum.add(part));
+        sum
+    }
+}
+
+fn uncounted_if(uncounted: bool) -> Cost {
+    if uncounted { Cost::UNCOUNTED } else { Cost::default() }
+}
+
+impl<'a> Spending<'a> {
+    pub fn of(trials: &'a [Trial], prices: &Prices) -> Self {
+        let splits: Vec<_> = trials.par_iter().map(|trial| Split::of(trial, prices)).collect();
+        let mut all = Self::default();
+        let mut models: BTreeMap<&str, Part> = BTreeMap::new();
+        for split in &splits {
+            // A trial's cost can be exact while its agents' costs are lower bounds.
+            all.total.add(&Part { cost: split.cost, ..Part::default() });
+            for (agent, part) in split.trial.agents.iter().zip(&split.agents) {
+                all.total.add(&Part { cost: Cost::default(), ..*part });
+                all.by_type.entry(&agent.agent_type).or_default().add(part);
+            }
+            for (agent, part) in split.subagents() {
+                all.subagents.add(part);
+                if agent.role == Role::Fork { &mut all.forks } else { &mut all.fresh }.add(part);
+            }
+            split.models.iter().for_each(|(name, part)| models.entry(name).or_default().add(part));
+        }
+        models.iter().for_each(|(name, part)| all.by_model.entry(canonical_model(name)).or_default().add(part));
+        Self { splits, ..all }
+    }
+
+    /// The models that lack a price on a day that they were used.
+    pub fn unpriced(&self) -> BTreeSet<&'a str> {
+        let models = self.splits.iter().flat_map(|split| &split.models);
+        models.filter(|(_, part)| part.cost.bound == Bound::Unknown).map(|(name, _)| *name).collect()
+    }
+}

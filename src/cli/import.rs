@@ -1,0 +1,53 @@
+//! `agentfare import`
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use jiff::civil::Date;
+use rayon::prelude::*;
+
+use super::output::TableArgs;
+use super::{Exit, terminal};
+use crate::import::{Period, import};
+use crate::report;
+use crate::trial::Store;
+
+/// Show what subagents cost in stream-json logs and Claude Code transcripts
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  agentfare import ~/.claude/projects --since 2027-01-01
+  claude -p 'Fix the tests' --output-format stream-json --verbose | agentfare import -")]
+pub struct Args {
+    /// A log, a transcript (with its subagent files), a folder of them, or - for standard input
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Count only calls made on or after this day (YYYY-MM-DD, in UTC)
+    #[arg(long, value_name = "DATE")]
+    since: Option<Date>,
+    /// Count only calls made on or before this day
+    #[arg(long, value_name = "DATE")]
+    until: Option<Date>,
+    /// Store the conversations as a run in this new folder, for `report` and `compare`
+    #[arg(long, value_name = "RUN")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    table: TableArgs,
+}
+
+pub fn run(Args { paths, since, until, out, table }: Args) -> Result<Exit> {
+    ensure!(since.zip(until).is_none_or(|(since, until)| since <= until), "--since is later than --until");
+    let prices = table.prices.load()?;
+    let imported = import(&paths, Period { since, until })?;
+    imported.damage.iter().for_each(|damage| terminal::say(format_args!("warning: {damage}")));
+    if let Some(folder) = out {
+        let store = Store::create(&folder, &imported.run.provenance)?;
+        imported
+            .run
+            .trials
+            .par_iter()
+            .enumerate()
+            .try_for_each(|(index, trial)| store.save(index as u64 + 1, trial))?;
+    }
+    terminal::print(&report::import::render(&imported, &prices, table.format))?;
+    Ok(if imported.damage.is_empty() { Exit::Done } else { Exit::Incomplete })
+}

@@ -1,0 +1,204 @@
+//! A conversation as a trial.
+
+use jiff::Timestamp;
+use rustc_hash::{FxHashMap, FxHashSet};
+use smol_str::{SmolStr, format_smolstr};
+
+use super::Period;
+use super::facts::{Conversation, Seen, Time, Who, earliest};
+use super::roster::{Roster, role, roster};
+use super::settle::{Settled, add_hand_backs, settle};
+use super::totals::Tally;
+use crate::trial::{Agent, Call, Count, Ending, Gap, Moment, ResultMessage, Role, ToolCall, Trial};
+
+/// `None` if nothing of it lies in the period.
+pub fn trial(mut facts: Conversation, period: Period) -> Option<Trial> {
+    let mut calls: Vec<Seen> = std::mem::take(&mut facts.calls).into_values().collect();
+    // Older stream-json has no date before its first tool result.
+    for call in calls.iter_mut().filter(|call| call.first.is_none()) {
+        (call.sent, call.first, call.last) = (facts.first, facts.first, call.last.or(facts.first));
+    }
+    let mut roster = roster(&facts, &mut calls);
+    add_hand_backs(&mut calls, &facts.hand_backs);
+    calls.sort_by_key(|call| call.sent);
+    let mut settled = settle(&mut calls, &facts);
+
+    let ends = [facts.first, facts.last];
+    let is_cut = !ends.into_iter().all(|end| period.holds(end));
+    if is_cut {
+        calls.retain(|call| period.holds(call.first));
+        let working: FxHashSet<&Who> = calls.iter().map(|call| &call.who).collect();
+        roster.retain(|id, agent| period.holds(agent.started) || working.contains(&Who::Id(id.clone())));
+        if calls.is_empty() && roster.is_empty() {
+            return None;
+        }
+        facts.tallies.retain(|_, tally| period.holds(tally.at.or(facts.first)));
+        facts.compactions.retain(|at| period.holds(*at));
+        if !settled.remainder.is_empty() {
+            settled.gaps.push("tokens that only the CLI's totals have cannot be divided by day, and are left out");
+        }
+        (settled.whole, settled.client_usd) = (settled.whole && settled.remainder.is_empty(), None);
+        settled.remainder.clear();
+    }
+    let starts = calls.iter().map(|call| call.sent).chain(roster.values().map(|agent| agent.started));
+    let start = starts.chain(facts.tallies.values().next().map(Tally::began)).fold(None, earliest).or(facts.first);
+    Some(Builder { facts: &facts, start, settled }.trial(calls, &roster))
+}
+
+struct Builder<'a> {
+    facts: &'a Conversation,
+    start: Time,
+    settled: Settled,
+}
+
+impl Builder<'_> {
+    fn ms(&self, time: Time) -> Option<u64> {
+        Some(time?.saturating_sub(self.start?).try_into().unwrap_or(0))
+    }
+
+    fn moment(&self, time: Time) -> Moment {
+        Moment::at(self.ms(time).unwrap_or(0))
+    }
+
+    fn trial(mut self, calls: Vec<Seen>, roster: &Roster) -> Trial {
+        let facts = self.facts;
+        let turns = facts.tallies.values().map(|tally| tally.duration_ms).reduce(u64::saturating_add);
+        let ends = calls.iter().map(|call| call.last).chain(roster.values().map(|agent| agent.ended));
+        let error = facts.tallies.values().next_back().filter(|last| last.result.is_error);
+        let mut trial = Trial {
+            variant: facts.name.clone(),
+            number: 1,
+            settings: facts.title.as_ref().map(|title| serde_json::json!({"title": title})).unwrap_or_default(),
+            started: self.start.and_then(|start| Timestamp::from_millisecond(start).ok()),
+            ending: error.map_or(Ending::Completed, |last| Ending::Error(last.why())),
+            // Whatever became of a conversation, its money was spent.
+            ending_expected: error.is_some(),
+            duration_ms: self.ms(ends.max().flatten()).max(turns),
+            agents: self.agents(roster, &calls),
+            results: facts.log.is_some().then(|| facts.tallies.values().map(|tally| self.result(tally)).collect()),
+            client_cost_usd: self.settled.client_usd,
+            ..Trial::default()
+        };
+        self.add_calls(&mut trial, calls, roster);
+        self.add_remainder(&mut trial);
+        self.remark(&mut trial);
+        trial
+    }
+
+    fn agents(&self, roster: &Roster, calls: &[Seen]) -> Vec<Agent> {
+        let working: FxHashSet<&Who> = calls.iter().map(|call| &call.who).collect();
+        let mut agents = vec![Agent { name: "lead".into(), agent_type: "lead".into(), ..Agent::default() }];
+        let mut numbers: FxHashMap<SmolStr, usize> = FxHashMap::default();
+        for (id, agent) in roster {
+            let role = role(id, agent);
+            let nameless = if role == Role::Side { "side" } else { "unknown" };
+            let agent_type = agent.agent_type.clone().unwrap_or(nameless.into());
+            let number = numbers.entry(agent_type.clone()).and_modify(|number| *number += 1).or_insert(1);
+            let parent = agent.parent.as_ref().and_then(|parent| roster.get_index_of(parent)).map(|index| index + 1);
+            agents.push(Agent {
+                name: format_smolstr!("{agent_type}#{number}"),
+                role,
+                agent_type,
+                description: agent.description.clone().unwrap_or_default(),
+                parent: role.is_subagent().then(|| parent.filter(|parent| *parent < agents.len()).unwrap_or(0)),
+                spawn: agent.tool.clone(),
+                background: agent.background,
+                started_ms: self.ms(agent.started),
+                ended_ms: self.ms(agent.ended),
+                failed: agent.failed,
+                unseen: !(self.settled.whole || agent.filed || working.contains(&Who::Id(id.clone()))),
+            });
+        }
+        agents
+    }
+
+    fn add_calls(&self, trial: &mut Trial, calls: Vec<Seen>, roster: &Roster) {
+        let mut asked = FxHashSet::default();
+        let mut busy_until = 0;
+        trial.calls.reserve_exact(calls.len());
+        for call in calls {
+            let subagent = if let Who::Id(id) = &call.who { roster.get_full(id) } else { None };
+            let sent = self.moment(call.sent);
+            if call.prompted && subagent.is_none() && !trial.calls.is_empty() {
+                trial.idle_ms += sent.ms.saturating_sub(busy_until);
+            }
+            busy_until = busy_until.max(self.moment(call.last).ms).max(sent.ms);
+            for tool in call.tools.into_iter().filter(|tool| asked.insert(tool.id.clone())) {
+                let returned = self.facts.returns.get(&tool.id);
+                trial.tools.push(ToolCall {
+                    call: trial.calls.len(),
+                    asked_ms: self.moment(tool.at).ms,
+                    ended: returned.map(|(at, _)| self.moment(*at)),
+                    outcome: returned.map(|(_, outcome)| *outcome),
+                    id: tool.id,
+                    name: tool.name,
+                    fixture: false,
+                });
+            }
+            // A subagent that is seen only from its parent's side has calls that no line shows.
+            let is_counted = call.is_final && subagent.is_none_or(|(_, _, agent)| agent.filed);
+            trial.calls.push(Call {
+                agent: subagent.map_or(0, |(index, ..)| index + 1),
+                model: call.model,
+                sent,
+                ended: self.ms(call.last).map(Moment::at),
+                count: match call.charges.is_empty() {
+                    _ if self.settled.whole || is_counted => Count::Measured,
+                    true => Count::Unknown,
+                    false => Count::AtLeast,
+                },
+                charges: call.charges,
+                ..Call::default()
+            });
+        }
+    }
+
+    fn add_remainder(&mut self, trial: &mut Trial) {
+        if self.settled.remainder.is_empty() {
+            return;
+        }
+        let (agent, at) = (trial.agents.len(), self.moment(self.facts.last));
+        let name = SmolStr::new_static("unattributed");
+        trial.agents.push(Agent { name: name.clone(), agent_type: name, role: Role::Side, ..Agent::default() });
+        trial.calls.extend(self.settled.remainder.drain(..).map(|charge| Call {
+            agent,
+            model: charge.model.clone(),
+            sent: at,
+            ended: Some(at),
+            charges: smallvec::smallvec![charge],
+            count: Count::Measured,
+            ..Call::default()
+        }));
+        trial
+            .flags
+            .push("some tokens are only in the CLI's totals, so calls and each agent's cost are lower bounds".into());
+    }
+
+    fn result(&self, Tally { result, at, .. }: &Tally) -> ResultMessage {
+        ResultMessage {
+            at: self.moment(*at),
+            turns: result.turns,
+            total_cost_usd: result.total_cost_usd,
+            total_output_tokens: result.total_output_tokens,
+            is_error: result.is_error,
+            ..ResultMessage::default()
+        }
+    }
+
+    fn remark(mut self, trial: &mut Trial) {
+        let facts = self.facts;
+        if !self.settled.whole && !facts.compactions.is_empty() {
+            self.settled.gaps.push("compaction leaves no usage");
+        }
+        self.settled.gaps.dedup();
+        let gaps = facts.damage.iter().map(String::as_str).chain(self.settled.gaps);
+        trial.gaps = gaps.map(|gap| Gap(gap.to_owned())).collect();
+        let flags = [
+            (trial.agents.iter().any(|agent| agent.unseen), "a subagent's lines are missing, so its cost is unknown"),
+            (!facts.inherited.is_empty(), "the calls that it repeats from an earlier conversation count there"),
+            (self.settled.carried_over && trial.client_cost_usd.is_some(), "the CLI's total includes earlier work"),
+            (self.start.is_none() && !trial.calls.is_empty(), "it has no date, so it has the latest prices"),
+        ];
+        trial.flags.extend(flags.into_iter().filter(|(holds, _)| *holds).map(|(_, flag)| flag.to_owned()));
+    }
+}

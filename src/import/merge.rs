@@ -1,0 +1,62 @@
+//! Putting a conversation's files together, and giving each call to one conversation.
+
+use indexmap::IndexMap;
+use indexmap::map::Entry;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use smol_str::SmolStr;
+
+use super::facts::{Conversation, Seen};
+use super::scan::Scan;
+
+/// The conversations from the oldest on, whatever the order of the files.
+pub fn conversations(scans: Vec<Scan>) -> Vec<Conversation> {
+    let mut parts: Vec<Conversation> = scans.into_iter().flat_map(|scan| scan.conversations).collect();
+    parts.sort_by_cached_key(|part| (part.opened, part.last));
+    let mut sessions: IndexMap<SmolStr, Conversation, FxBuildHasher> = IndexMap::default();
+    for part in parts {
+        match sessions.entry(part.session.clone()) {
+            Entry::Occupied(mut known) => known.get_mut().absorb(part),
+            Entry::Vacant(place) => drop(place.insert(part)),
+        }
+    }
+    let mut all: Vec<_> = sessions.into_values().filter(|one| one.active || !one.damage.is_empty()).collect();
+    // A fork can begin with the very lines of its original, but the subagents' files stay behind.
+    let has_files = |one: &Conversation| one.mentions.iter().any(|mention| mention.filed);
+    all.sort_by_cached_key(|one| (one.opened, !has_files(one), one.last, one.session.clone()));
+    count_once(&mut all);
+    name(&mut all);
+    all
+}
+
+/// A call belongs to the first conversation that has it, with the best count that any of them has.
+fn count_once(all: &mut [Conversation]) {
+    let mut owners: FxHashMap<u64, usize> = FxHashMap::default();
+    for index in 0..all.len() {
+        let (earlier, [one, ..]) = all.split_at_mut(index) else { break };
+        one.calls.retain(|id, call| {
+            let owner = *owners.entry(*id).or_insert(index);
+            if owner != index {
+                let mut repeated = Seen { charges: call.charges.clone(), model: call.model.clone(), ..Seen::default() };
+                repeated.is_final = call.is_final;
+                earlier[owner].calls[id].recount(&mut repeated);
+                one.inherited.push(std::mem::take(call));
+            }
+            owner == index
+        });
+    }
+}
+
+/// A log goes by its file, and a transcript by the id that resumes it.
+fn name(all: &mut [Conversation]) {
+    let mut sharing: FxHashMap<String, usize> = FxHashMap::default();
+    for log in all.iter().filter_map(|one| one.log.clone()) {
+        *sharing.entry(log).or_default() += 1;
+    }
+    for one in all {
+        one.name = match &one.log {
+            Some(log) if sharing[log] == 1 => log.clone(),
+            Some(log) => format!("{log} ({})", one.session),
+            None => one.session.to_string(),
+        };
+    }
+}

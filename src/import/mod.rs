@@ -1,0 +1,69 @@
+//! Stream-json logs and transcripts as trials.
+//!
+//! Each file is scanned by itself into the few facts that matter, so no text is kept. The facts are
+//! then merged by conversation, each call is given to one conversation, and each becomes a trial.
+
+mod build;
+mod facts;
+mod files;
+mod follow;
+mod lines;
+mod merge;
+mod period;
+mod record;
+mod roster;
+mod scan;
+mod settle;
+mod totals;
+
+use std::collections::BTreeSet;
+use std::io::Read;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use rayon::prelude::*;
+
+pub use period::Period;
+pub use scan::Damage;
+
+use crate::trial::{Provenance, Run, Source};
+use scan::Scan;
+
+/// What the logs hold.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Imported {
+    /// A trial for each conversation, from the oldest on.
+    pub run: Run,
+    /// Lines that could not be read. Any of them makes the total incomplete.
+    pub damage: Vec<Damage>,
+    /// How many conversations the period left out because they have no date.
+    pub undated: usize,
+}
+
+/// Reads logs, transcripts with their subagent files, and folders of them. The path `-` is standard input.
+pub fn import(paths: &[PathBuf], period: Period) -> Result<Imported> {
+    let scans: Result<Vec<Scan>> = files::find(paths)?.par_iter().map(files::Input::scan).collect();
+    gather(scans?, period)
+}
+
+/// Reads one log or transcript, which messages and rows call `name`.
+pub fn import_from(reader: impl Read, name: &str, period: Period) -> Result<Imported> {
+    gather(vec![Scan::read(reader, name)?], period)
+}
+
+fn gather(mut scans: Vec<Scan>, period: Period) -> Result<Imported> {
+    ensure!(scans.iter().any(Scan::is_log), "found no stream-json log or Claude Code transcript");
+    let damage: BTreeSet<Damage> = scans.iter_mut().filter_map(|scan| scan.damage.take()).collect();
+    let conversations = merge::conversations(scans);
+    let undated = conversations.iter().filter(|one| period.is_limited() && one.first.is_none()).count();
+    let versions: BTreeSet<_> = conversations.iter().filter_map(|one| one.version.clone()).collect();
+    let trials: Vec<_> = conversations.into_par_iter().filter_map(|one| build::trial(one, period)).collect();
+    let provenance = Provenance {
+        source: Source::Import,
+        client: versions.first().filter(|_| versions.len() == 1).map(ToString::to_string),
+        variants: trials.iter().map(|trial| trial.variant.clone()).collect(),
+        trials: 1,
+        ..Provenance::default()
+    };
+    Ok(Imported { run: Run { provenance, trials }, damage: damage.into_iter().collect(), undated })
+}

@@ -1,0 +1,183 @@
+//! The CLI's own running totals.
+
+use std::collections::BTreeMap;
+
+use rust_decimal::Decimal;
+use serde::Deserialize;
+use serde_json::Value;
+use smol_str::SmolStr;
+
+use super::facts::Time;
+use crate::pricing::canonical_model;
+use crate::wire::line::{TurnResult, client_usd};
+use crate::wire::{Charge, Tokens, Usage};
+
+/// How much of an error is kept. No other text of a result is.
+const ERROR_CHARACTERS: usize = 200;
+
+/// A result message.
+pub struct Tally {
+    pub result: TurnResult,
+    pub at: Time,
+    pub duration_ms: u64,
+    /// The lead's own calls in this turn.
+    pub lead: Charge,
+    totals: Totals,
+    /// What the totals have grown by since the last result, where the CLI says so.
+    grown: Option<Totals>,
+}
+
+/// Tokens by model, and what the CLI makes of them.
+#[derive(Clone, Default)]
+pub struct Totals {
+    pub models: BTreeMap<SmolStr, Sum>,
+    pub usd: Option<Decimal>,
+}
+
+/// Older totals do not tell cache writes apart by their lifetime.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default)]
+pub struct Sum {
+    #[serde(rename = "inputTokens")]
+    pub input: u64,
+    #[serde(rename = "outputTokens")]
+    pub output: u64,
+    #[serde(rename = "cacheReadInputTokens")]
+    pub read: u64,
+    #[serde(rename = "cacheCreationInputTokens")]
+    pub written: u64,
+    #[serde(rename = "cacheCreationEphemeral1hInputTokens")]
+    pub written_1h: Option<u64>,
+    #[serde(rename = "webSearchRequests")]
+    pub searches: u64,
+}
+
+type ModelUsage = BTreeMap<SmolStr, Sum>;
+
+/// A transcript's `cost-state` record.
+#[derive(Deserialize)]
+pub struct State {
+    #[serde(rename = "totalCostUSD")]
+    usd: f64,
+    #[serde(default, rename = "modelUsage")]
+    models: ModelUsage,
+}
+
+impl Sum {
+    pub fn of(charge: &Charge) -> Self {
+        let tokens @ Tokens { input, output, cache_read: read, cache_write_1h, .. } = charge.tokens;
+        let (written, searches) = (tokens.cache_write(), charge.web_searches);
+        Self { input, output, read, written, written_1h: Some(cache_write_1h), searches }
+    }
+
+    pub fn zip(self, other: Self, combine: fn(u64, u64) -> u64) -> Self {
+        Self {
+            input: combine(self.input, other.input),
+            output: combine(self.output, other.output),
+            read: combine(self.read, other.read),
+            written: combine(self.written, other.written),
+            written_1h: self.written_1h.zip(other.written_1h).map(|(one, other)| combine(one, other)),
+            searches: combine(self.searches, other.searches),
+        }
+    }
+
+    pub fn is_empty(self) -> bool {
+        [self.input, self.output, self.read, self.written, self.searches] == [0; 5]
+    }
+}
+
+impl Totals {
+    pub fn of_state(state: State) -> Self {
+        Self { usd: client_usd(state.usd), ..Self::from_iter(state.models) }
+    }
+
+    pub fn of_charges<'a>(charges: impl Iterator<Item = &'a Charge>) -> Self {
+        charges.map(|charge| (charge.model.clone(), Sum::of(charge))).collect()
+    }
+
+    /// What these totals hold and `other` does not.
+    pub fn beyond(&self, other: &Self) -> Self {
+        let rest = |(model, sum): (&SmolStr, &Sum)| {
+            (model.clone(), other.models.get(model).map_or(*sum, |other| sum.zip(*other, u64::saturating_sub)))
+        };
+        Self { models: self.models.iter().map(rest).filter(|(_, sum)| !sum.is_empty()).collect(), usd: None }
+    }
+
+    pub fn covers(&self, other: &Self) -> bool {
+        other.beyond(self).models.is_empty()
+    }
+
+    fn output(&self) -> u64 {
+        self.models.values().fold(0, |total, sum| total.saturating_add(sum.output))
+    }
+}
+
+impl FromIterator<(SmolStr, Sum)> for Totals {
+    fn from_iter<I: IntoIterator<Item = (SmolStr, Sum)>>(sums: I) -> Self {
+        let mut models = ModelUsage::new();
+        for (model, sum) in sums {
+            let model = if models.contains_key(&model) { model } else { canonical_model(&model).into() };
+            models.entry(model).and_modify(|total| *total = total.zip(sum, u64::saturating_add)).or_insert(sum);
+        }
+        Self { models, usd: None }
+    }
+}
+
+impl Tally {
+    pub fn of(line: &Value, result: TurnResult, at: Time) -> serde_json::Result<Self> {
+        let totals = |field: &str| Ok(Option::<ModelUsage>::deserialize(&line[field])?.map(Totals::from_iter));
+        let usage = Option::<Usage>::deserialize(&line["usage"])?.unwrap_or_default();
+        let kept = if result.is_error { ERROR_CHARACTERS } else { 0 };
+        Ok(Self {
+            at,
+            duration_ms: line["duration_ms"].as_u64().unwrap_or(0),
+            // `iterations` here are those of the turn's last call alone.
+            lead: Charge { tokens: usage.tokens(), ..usage.charges("").swap_remove(0) },
+            totals: Totals { usd: result.total_cost_usd, ..totals("modelUsage")?.unwrap_or_default() },
+            grown: totals("model_usage_since_last_result")?,
+            result: TurnResult { text: result.text.chars().take(kept).collect(), ..result },
+        })
+    }
+
+    pub fn began(&self) -> Time {
+        let began = self.at?.checked_sub_unsigned(self.duration_ms)?;
+        jiff::Timestamp::from_millisecond(began).is_ok().then_some(began)
+    }
+
+    /// What went wrong, for a result that is an error.
+    pub fn why(&self) -> String {
+        if self.result.text.is_empty() { self.result.subtype.to_string() } else { self.result.text.clone() }
+    }
+}
+
+/// What a conversation's result messages add up to.
+pub struct Spent {
+    pub totals: Totals,
+    /// Whether the CLI's total in dollars began above zero, where the log says.
+    pub carried_over: Option<bool>,
+}
+
+/// Totals run on through a process, and in newer versions through a resume. In older ones a resume starts anew.
+pub fn spent<'a>(tallies: impl Iterator<Item = &'a Tally>) -> Spent {
+    let mut stretches: Vec<(&Tally, &Tally)> = Vec::new();
+    let mut lead_output = 0_u64;
+    for tally in tallies {
+        lead_output = lead_output.saturating_add(tally.lead.tokens.output);
+        let runs_on = |last: &Tally| tally.totals.covers(&last.totals) && tally.totals.output() >= lead_output;
+        match stretches.last_mut() {
+            // A process that fails at its start reports nothing at all.
+            Some(_) if tally.totals.models.is_empty() && tally.totals.usd.is_none_or(|usd| usd.is_zero()) => {}
+            Some((_, last)) if runs_on(last) || last.totals.models.is_empty() => *last = tally,
+            _ => {
+                stretches.push((tally, tally));
+                lead_output = tally.lead.tokens.output;
+            }
+        }
+    }
+    let before = |first: &Tally| first.grown.as_ref().map(|grown| first.totals.beyond(grown));
+    let grown =
+        stretches.iter().flat_map(|(first, last)| last.totals.beyond(&before(first).unwrap_or_default()).models);
+    let usd = stretches.iter().filter_map(|(_, last)| last.totals.usd).reduce(Decimal::saturating_add);
+    let carried_over = stretches.first().and_then(|(first, _)| Some(!before(first)?.models.is_empty()));
+    Spent { totals: Totals { usd, ..grown.collect() }, carried_over }
+}
