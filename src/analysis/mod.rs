@@ -1,9 +1,19 @@
 //! What trials add up to. Everything here reads only [`crate::trial::Trial`], so it works on every source.
 
+mod breakdown;
+mod causes;
 mod metrics;
 mod row;
 mod spending;
+mod stats;
+mod timing;
+mod verdict;
 
+pub use breakdown::{Breakdown, Parts};
+pub use causes::{ByCause, Cause, causes};
 pub use metrics::Metrics;
 pub use row::{Row, Scored};
 pub use spending::{Part, Spending, Split};
+pub use stats::{Interval, MOST_TRIALS, Sample};
+pub use timing::{CriticalPath, answer_ms, answering_result, first_result_ms};
+pub use verdict::{Measure, Standing, Unranked, Verdict};

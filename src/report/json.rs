@@ -4,8 +4,8 @@ use rust_decimal::Decimal;
 use rust_decimal::prelude::ToPrimitive;
 use serde_json::{Value, json};
 
-use super::{Report, notes};
-use crate::analysis::Row;
+use super::{Report, notes, time, verdict};
+use crate::analysis::{Breakdown, Interval, Measure, Row, Standing};
 use crate::pricing::Bound;
 use crate::trial::{FORMAT, Provenance};
 use crate::wire::Tokens;
@@ -25,8 +25,46 @@ pub fn value(report: &Report) -> Value {
         }),
         "price_date": (first == last).then_some(first),
         "provenance": notes::provenance(report.run, report.prices),
-        "rows": report.rows.iter().map(|one| row(one, report)).collect::<Value>(),
+        "rows": (0..report.rows.len()).map(|at| detailed(at, report)).collect::<Value>(),
+        "verdict": {"cost": standing(report, Measure::Cost), "time": standing(report, Measure::Time)},
     })
+}
+
+fn standing(report: &Report, measure: Measure) -> Option<Value> {
+    let verdict = report.verdict(measure)?;
+    let more = match verdict.outcome {
+        Standing::Unsure { more, .. } => more,
+        _ => None,
+    };
+    Some(json!({"winner": verdict.winner(), "more_trials": more, "text": verdict::sentence(report, &verdict, measure)}))
+}
+
+fn detailed(at: usize, report: &Report) -> Value {
+    let one = &report.rows[at];
+    let mut fields = row(one, report);
+    fields["cost_spread"] = spread(at, report, Measure::Cost).into();
+    fields["time_spread"] = spread(at, report, Measure::Time).into();
+    fields["timing"] = time::figures(one).into_iter().map(|(key, _, mean)| (key, mean.map(rounded))).collect();
+    for breakdown in Breakdown::ALL {
+        let parts = report.parts(at, breakdown).into_iter().filter(|(_, amount)| !amount.is_zero());
+        fields["cost_by"][breakdown.name()] = parts.map(|(name, amount)| (name, usd(Some(amount)))).collect();
+    }
+    fields
+}
+
+fn spread(at: usize, report: &Report, measure: Measure) -> Option<Value> {
+    let sample = report.sample(&report.rows[at], measure).filter(|sample| sample.count > 1)?;
+    let baseline = report.baseline().filter(|_| at > 0).and_then(|row| report.sample(row, measure));
+    let ends = |interval: Interval| [interval.low, interval.high].map(rounded);
+    Some(json!({
+        "trials": sample.count,
+        "median": rounded(sample.median),
+        "deviation": sample.deviation.map(rounded),
+        "min": rounded(sample.min),
+        "max": rounded(sample.max),
+        "interval": sample.interval().map(ends),
+        "ratio_interval": baseline.and_then(|baseline| sample.ratio_interval(&baseline)).map(ends),
+    }))
 }
 
 pub(super) fn row(row: &Row, report: &Report) -> Value {

@@ -1,7 +1,7 @@
 //! The main table: a row for each variant.
 
 use super::text::{UNKNOWN, count, or_unknown, seconds, times};
-use super::{Report, Table, notes};
+use super::{Report, Table, notes, verdict};
 use crate::analysis::Row;
 
 pub fn table(report: &Report) -> Table {
@@ -53,6 +53,11 @@ pub fn table(report: &Report) -> Table {
         table.note("Per pass: what all trials cost, failed ones included, for each trial that met its expectations.");
     }
     table.without_empty_columns()
+}
+
+/// The verdict and its reasons, as notes without a table.
+pub fn verdict(report: &Report) -> Table {
+    Table { notes: [verdict::sentences(report), verdict::reasons(report)].concat(), ..Table::default() }
 }
 
 fn trials(row: &Row) -> String {

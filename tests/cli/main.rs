@@ -1,3 +1,7 @@
 //! Behaviour, tested through the binary and the real CLI.
 
+mod breakdowns;
+mod report;
+mod statistics;
 mod support;
+mod synthetic;

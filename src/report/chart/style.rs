@@ -3,6 +3,7 @@
 use plotters::chart::MeshStyle;
 use plotters::coord::Shift;
 use plotters::coord::ranged1d::Ranged;
+use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 use unicode_width::UnicodeWidthStr;
@@ -10,10 +11,12 @@ use unicode_width::UnicodeWidthStr;
 use crate::report::text::{plain, shorten};
 
 pub type Canvas<'a> = DrawingArea<SVGBackend<'a>, Shift>;
-pub type Drawn = Result<(), DrawingAreaErrorKind<std::io::Error>>;
+pub type Drawn<T = ()> = Result<T, DrawingAreaErrorKind<std::io::Error>>;
 
 /// The width of a chart on a desk or in a file, in pixels.
 pub const WIDE: u32 = 760;
+/// The width of a chart on a phone.
+pub const NARROW: u32 = 360;
 
 // The style sheet swaps these four in dark mode. The colours of series read on both.
 pub const INK: RGBColor = RGBColor(0x1F, 0x23, 0x28);
@@ -22,9 +25,11 @@ pub const GRID: RGBColor = RGBColor(0xDD, 0xE1, 0xE6);
 pub const PAPER: RGBColor = RGBColor(0xFF, 0xFF, 0xFF);
 const DARK: [(RGBColor, &str); 4] = [(INK, "#E6EDF3"), (MUTED, "#9DA7B3"), (GRID, "#333B45"), (PAPER, "#0D1117")];
 
-/// Paul Tol's "vibrant" and "muted" colours, which colour-blind readers can tell apart.
-const SERIES: [u32; 11] =
-    [0x0077BB, 0xEE7733, 0x009988, 0xEE3377, 0x33BBEE, 0xCC3311, 0xAA4499, 0xDDCC77, 0x117733, 0x8877DD, 0x999999];
+/// The first six are Paul Tol's "vibrant" colours, which colour-blind readers can tell apart.
+const SERIES: [u32; 13] = [
+    0x0077BB, 0xEE7733, 0x009988, 0xEE3377, 0x33BBEE, 0xCC3311, 0xAA4499, 0xDDBB33, 0x117733, 0x8877DD, 0x885533,
+    0x99CC66, 0x999999,
+];
 
 const FONT_PIXELS: f64 = 12.0;
 /// A generous width for one terminal column of text. No font is at hand to measure.
@@ -79,7 +84,13 @@ pub fn draw(title: &str, size: (u32, u32), paint: impl FnOnce(&Canvas) -> Drawn)
 pub fn mesh<'m, 'a, 'b, 'c, X: Ranged, Y: Ranged>(
     mesh: &'m mut MeshStyle<'a, 'b, X, Y, SVGBackend<'c>>,
 ) -> &'m mut MeshStyle<'a, 'b, X, Y, SVGBackend<'c>> {
-    mesh.max_light_lines(0).bold_line_style(GRID).axis_style(MUTED).label_style(font(&MUTED)).x_labels(6).y_labels(6)
+    mesh.max_light_lines(0)
+        .bold_line_style(GRID)
+        .axis_style(MUTED)
+        .label_style(font(&MUTED))
+        .axis_desc_style(font(&MUTED))
+        .x_labels(6)
+        .y_labels(6)
 }
 
 /// Each name as it is shown, with its position in a legend that wraps at `width`.
@@ -105,10 +116,7 @@ pub fn legend_height(entries: &[(impl AsRef<str>, RGBColor)], width: u32) -> u32
 }
 
 /// Draws a legend at the top of `canvas`, where it can cover no data, and returns the room below it.
-pub fn legend<'a>(
-    canvas: &Canvas<'a>,
-    entries: &[(impl AsRef<str>, RGBColor)],
-) -> Result<Canvas<'a>, DrawingAreaErrorKind<std::io::Error>> {
+pub fn legend<'a>(canvas: &Canvas<'a>, entries: &[(impl AsRef<str>, RGBColor)]) -> Drawn<Canvas<'a>> {
     let width = canvas.dim_in_pixel().0;
     for ((name, (x, y)), (_, colour)) in flow(entries.iter().map(|(name, _)| name.as_ref()), width).iter().zip(entries)
     {
@@ -116,4 +124,25 @@ pub fn legend<'a>(
         canvas.draw_text(name, &font(&INK), (x + SWATCH, *y))?;
     }
     Ok(canvas.margin(legend_height(entries, width), 0, 0, 0))
+}
+
+/// A plot from zero to a little beyond `most`, with `left` pixels for the labels of its vertical axis.
+pub fn axes<'a, 'b>(
+    canvas: &'a Canvas<'b>,
+    left: u32,
+    most: (f64, f64),
+) -> Drawn<ChartContext<'a, SVGBackend<'b>, Cartesian2d<RangedCoordf64, RangedCoordf64>>> {
+    let reach = |most: f64| 0.0..if most > 0.0 { most * 1.04 } else { 1.0 };
+    let mut builder = ChartBuilder::on(canvas);
+    builder.margin_top(8).margin_right(24).margin_bottom(4).x_label_area_size(38).y_label_area_size(left);
+    builder.build_cartesian_2d(reach(most.0), reach(most.1))
+}
+
+/// A figure on an axis, with no more digits than it has.
+pub fn tick(value: &f64) -> String {
+    match *value {
+        1e6.. => format!("{}M", (value / 1e4).round() / 100.0),
+        1e3.. => format!("{}k", (value / 10.0).round() / 100.0),
+        _ => format!("{}", (value * 1e7).round() / 1e7),
+    }
 }

@@ -27,7 +27,7 @@ pub fn json(report: &Report, spending: &Spending, damage: &[Damage]) -> String {
         subagents: Vec<Box<RawValue>>,
     }
     let line = |value: Value| to_raw_value(&value).expect("a value is JSON");
-    let mut head = json::value(&Report { rows: Vec::new(), ..*report });
+    let mut head = json::value(&report.without_rows());
     head.as_object_mut().map(|fields| fields.shift_remove("rows"));
     head["incomplete"] = (!damage.is_empty()).into();
     let damaged = |damage: &Damage| json!({"file": damage.file, "lines": damage.lines, "count": damage.count});

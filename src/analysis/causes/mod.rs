@@ -1,0 +1,158 @@
+//! Why a trial cost what it did. Every billed token goes to one cause, so the causes add up exactly.
+
+mod cause;
+mod layout;
+mod reading;
+
+use rust_decimal::Decimal;
+
+pub use cause::{ByCause, Cause};
+
+use self::layout::Layout;
+use self::reading::Reading;
+use crate::meter::Meter;
+use crate::pricing::{Prices, Rates};
+use crate::trial::{Role, Trial};
+use crate::wire::{Kind, Tokens};
+
+/// The priced part of a trial's cost, by cause.
+pub fn causes(trial: &Trial, prices: &Prices) -> ByCause<Decimal> {
+    let reading = Reading::of(trial);
+    let mut histories: Vec<History> = trial.agents.iter().map(|_| History::default()).collect();
+    let mut bill = Bill::default();
+    for (index, call) in trial.calls.iter().enumerate() {
+        let (agent, purpose) = (&trial.agents[call.agent], reading.calls[index]);
+        let history = &mut histories[call.agent];
+        history.advance(trial, index, &reading, prices);
+        let mut earlier = purpose.previous.and_then(|previous| trial.calls[previous].charges.last());
+        for charge in &call.charges {
+            let Some(rates) = prices.rates(charge, trial.date_of(call)) else { continue };
+            let whole = match () {
+                () if agent.role == Role::Side => Some(Cause::SideCalls),
+                () if charge.summed => Some(Cause::Untold),
+                () if agent.failed && agent.role.is_subagent() => Some(Cause::FailedSpawns),
+                () if call.failed() => Some(Cause::BrokenCalls),
+                () => None,
+            };
+            if let Some(cause) = whole {
+                bill.add(cause, prices.cost(charge, trial.date_of(call)).known);
+                continue;
+            }
+            // A request that has shrunk was compacted or begun anew, and could not have read the old entry.
+            let cached = earlier.map(|earlier| earlier.tokens).filter(|old| old.prompt() <= charge.tokens.prompt());
+            let cached = cached.map_or(0, |old| old.prompt() - old.input);
+            bill.input(charge.tokens, cached, &rates, |from, to| {
+                history.weights(from, to, charge.tokens.prompt(), purpose.is_wake_up())
+            });
+            bill.share(charge.tokens.output, rates[1], reading.written(index));
+            bill.add(Cause::Work, prices.server_tools(charge));
+            earlier = Some(charge);
+        }
+    }
+    bill.0
+}
+
+/// One agent's latest request.
+#[derive(Default)]
+struct History {
+    layout: Layout,
+    call: Option<usize>,
+    /// How many stretches it had in its last call that went through.
+    old: usize,
+    /// How many blocks a fork began with.
+    inherited: usize,
+}
+
+impl History {
+    fn advance(&mut self, trial: &Trial, index: usize, reading: &Reading, prices: &Prices) {
+        let call = &trial.calls[index];
+        let role = trial.agents[call.agent].role;
+        let last = self.call.replace(index);
+        if last == reading.calls[index].previous {
+            self.old = self.layout.len();
+        }
+        let Some(request) = &call.request else {
+            // A log has only sizes: the first request is the start-up, and what it grows by is work.
+            let Some(prompt) = call.charges.first().map(|charge| charge.tokens.prompt()) else { return };
+            let start = match role {
+                Role::Fresh => Cause::SubagentSetup,
+                Role::Fork => Cause::Inherited,
+                Role::Lead | Role::Side => Cause::LeadPrompt,
+            };
+            self.layout.truncate(1);
+            let cause = if self.layout.len() == 0 { start } else { Cause::Work };
+            return self.layout.push(cause, prompt.saturating_sub(self.layout.tokens()));
+        };
+        let continues = last.is_some() && request.base == last;
+        self.layout.truncate(if continues { request.kept } else { 0 });
+        let blocks = if continues { request.added.iter().collect() } else { trial.blocks(index) };
+        if last.is_none() && role == Role::Fork {
+            let brief = blocks.iter().rposition(|block| block.kind == Kind::Prompt || block.kind.is_output());
+            self.inherited = brief.filter(|&brief| blocks[brief].kind == Kind::Prompt).unwrap_or(blocks.len());
+        }
+        let meter = Meter::new(&call.model, prices);
+        for block in blocks {
+            let place = self.layout.len();
+            let cause = match place < self.inherited {
+                true => Cause::Inherited,
+                false => reading.sent(block, role, place >= self.old && reading.follows_a_wait(index)),
+            };
+            self.layout.push(cause, meter.block(place, block));
+        }
+    }
+
+    /// Weights for the tokens `from..to` of a request of `prompt` real tokens, to which the estimate is scaled.
+    fn weights(&self, from: u64, to: u64, prompt: u64, wake_up: bool) -> ByCause<u64> {
+        let scale = |position: u64| u128::from(position) * u128::from(self.layout.tokens());
+        let (from, to) = ((scale(from) / u128::from(prompt)) as u64, scale(to).div_ceil(prompt.into()) as u64);
+        let news = if wake_up { self.layout.start_of(self.old).clamp(from, to) } else { from };
+        let mut weights = self.layout.between(news, to);
+        weights[Cause::WakeUps as usize] += news - from;
+        weights
+    }
+}
+
+#[derive(Default)]
+struct Bill(ByCause<Decimal>);
+
+impl Bill {
+    fn add(&mut self, cause: Cause, usd: Decimal) {
+        self.0[cause as usize] = self.0[cause as usize].saturating_add(usd);
+    }
+
+    /// Bills a request's buckets in the order in which they lie. The first `cached` tokens should have been reads.
+    fn input(&mut self, tokens: Tokens, cached: u64, rates: &Rates, weights: impl Fn(u64, u64) -> ByCause<u64>) {
+        let [input, _, read, short, long] = *rates;
+        let buckets = [
+            (tokens.cache_read, read),
+            (tokens.cache_write_1h, long),
+            (tokens.cache_write_5m, short),
+            (tokens.input, input),
+        ];
+        let mut start: u64 = 0;
+        for (count, rate) in buckets {
+            let missed = cached.saturating_sub(start).min(count);
+            self.add(Cause::CacheMisses, (rate - read).saturating_mul(missed.into()));
+            for (count, rate) in [(missed, read), (count - missed, rate)].into_iter().filter(|(count, _)| *count > 0) {
+                let end = start.saturating_add(count);
+                self.share(count, rate, weights(start, end));
+                start = end;
+            }
+        }
+    }
+
+    /// Deals out whole tokens in proportion to `weights`. Rounding the running sum loses none.
+    fn share(&mut self, tokens: u64, rate: Decimal, weights: ByCause<u64>) {
+        let total: u128 = weights.iter().copied().map(u128::from).sum();
+        if total == 0 {
+            return self.add(Cause::Untold, rate.saturating_mul(tokens.into()));
+        }
+        let (mut weight_so_far, mut dealt) = (0, 0);
+        for (cause, weight) in Cause::ALL.into_iter().zip(weights).filter(|(_, weight)| *weight > 0) {
+            weight_so_far += u128::from(weight);
+            let due = (weight_so_far * u128::from(tokens) / total) as u64;
+            self.add(cause, rate.saturating_mul((due - dealt).into()));
+            dealt = due;
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! What each call of a trial was for, and the cause of each block that it sent or wrote.
+
+use rustc_hash::FxHashMap;
+
+use super::{ByCause, Cause};
+use crate::trial::{Role, ToolCall, Trial};
+use crate::wire::{Block, Fact, Kind, Outcome, Size, is_agent_tool};
+
+pub struct Reading<'a> {
+    trial: &'a Trial,
+    tools: FxHashMap<&'a str, &'a ToolCall>,
+    pub calls: Vec<Purpose>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Purpose {
+    /// The same agent's last call that went through.
+    pub previous: Option<usize>,
+    /// A notification set it off, and no word from the user.
+    woken: bool,
+    spawns: bool,
+    works: bool,
+    /// It ended a turn with nothing to do but wait for a notification.
+    waits: bool,
+}
+
+impl Purpose {
+    /// Whether the call would not have been made had the subagents run in the foreground, all at once.
+    pub fn is_wake_up(&self) -> bool {
+        self.waits || (self.woken && self.spawns && !self.works)
+    }
+}
+
+impl<'a> Reading<'a> {
+    pub fn of(trial: &'a Trial) -> Self {
+        let mut calls = vec![Purpose::default(); trial.calls.len()];
+        for tool in &trial.tools {
+            let purpose = &mut calls[tool.call];
+            *(if is_agent_tool(&tool.name) { &mut purpose.spawns } else { &mut purpose.works }) = true;
+        }
+        let mut latest: Vec<Option<usize>> = vec![None; trial.agents.len()];
+        for (index, call) in trial.calls.iter().enumerate() {
+            let added = call.request.iter().flat_map(|request| request.added.iter().rev());
+            let news = added.take_while(|block| !block.kind.is_output());
+            let has = |kind| news.clone().any(|block| block.kind == kind);
+            // A retry adds nothing to the request that it repeats.
+            let repeated = call.request.as_ref().filter(|request| request.added.is_empty()).and_then(|same| same.base);
+            let woken = repeated.map_or(has(Kind::Notification) && !has(Kind::Prompt), |first| calls[first].woken);
+            (calls[index].woken, calls[index].previous) = (woken, latest[call.agent]);
+            if let Some(before) = latest[call.agent].map(|before| &mut calls[before]) {
+                before.waits = woken && !before.spawns && !before.works;
+            }
+            if !call.failed() {
+                latest[call.agent] = Some(index);
+            }
+        }
+        Self { trial, calls, tools: trial.tools.iter().map(|tool| (tool.id.as_str(), tool)).collect() }
+    }
+
+    /// The cause of a block that is not inherited. `after_wait` says that it follows a call that only waited.
+    pub fn sent(&self, block: &Block, role: Role, after_wait: bool) -> Cause {
+        let (id, outcome) = (block.facts.iter())
+            .find_map(|fact| match fact {
+                Fact::Called { id } | Fact::Notified { id, failed: false } => Some((id.as_str(), None)),
+                Fact::Notified { id, failed: true } => Some((id.as_str(), Some(Outcome::Failed))),
+                Fact::Returned { id, outcome } => Some((id.as_str(), Some(*outcome))),
+                Fact::Seen { .. } => None,
+            })
+            .unwrap_or_default();
+        match block.kind {
+            Kind::ToolUse => self.asked(&block.label, id),
+            Kind::ToolResult if !is_agent_tool(&block.label) => Cause::Work,
+            // A shell job in the background ends with a notification too.
+            Kind::Notification if self.tools.get(id).is_some_and(|tool| !is_agent_tool(&tool.name)) => Cause::Work,
+            Kind::ToolResult | Kind::Notification => match outcome {
+                Some(Outcome::Launched) => Cause::Receipts,
+                Some(outcome) if outcome.is_error() => Cause::FailedSpawns,
+                _ => Cause::Reports,
+            },
+            Kind::Text | Kind::Thinking if after_wait => Cause::WakeUps,
+            Kind::Text | Kind::Thinking => Cause::Work,
+            _ if role == Role::Lead => Cause::LeadPrompt,
+            Kind::Prompt | Kind::Media => Cause::Briefs,
+            _ => Cause::SubagentSetup,
+        }
+    }
+
+    fn asked(&self, tool: &str, id: &str) -> Cause {
+        match self.tools.get(id).and_then(|tool| tool.outcome) {
+            _ if !is_agent_tool(tool) => Cause::Work,
+            Some(outcome) if outcome.is_error() => Cause::FailedSpawns,
+            _ => Cause::Briefs,
+        }
+    }
+
+    /// Weights for a call's output, by the size of each block of its response.
+    pub fn written(&self, index: usize) -> ByCause<u64> {
+        let (call, purpose) = (&self.trial.calls[index], self.calls[index]);
+        let reports = self.trial.agents[call.agent].role.is_subagent() && !purpose.spawns && !purpose.works;
+        let words = match () {
+            () if purpose.is_wake_up() => Cause::WakeUps,
+            () if reports => Cause::Reports,
+            () => Cause::Work,
+        };
+        let mut weights = ByCause::<u64>::default();
+        for block in call.response.iter().flat_map(|response| &response.content).map(|said| &said.block) {
+            let text = |key: &str| block[key].as_str().unwrap_or_default();
+            let (cause, size) = match text("type") {
+                "tool_use" => (self.asked(text("name"), text("id")), Size::of(&block["input"].to_string())),
+                "text" => (words, Size::of(text("text"))),
+                _ if purpose.is_wake_up() => (words, Size::of(text("thinking"))),
+                _ => (Cause::Work, Size::of(text("thinking"))),
+            };
+            weights[cause as usize] += u64::from(size.1);
+        }
+        match weights == ByCause::<u64>::default() {
+            true if purpose.spawns && !purpose.works => Cause::Briefs.alone(),
+            true => words.alone(),
+            false => weights,
+        }
+    }
+
+    pub fn follows_a_wait(&self, call: usize) -> bool {
+        self.calls[call].previous.is_some_and(|previous| self.calls[previous].waits)
+    }
+}

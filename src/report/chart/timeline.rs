@@ -1,0 +1,108 @@
+//! One trial over time, with a lane for each agent.
+
+use plotters::prelude::*;
+
+use super::{INK, MUTED, axes, colour, draw, fit, font, legend, legend_height, mesh, quantity, text_width, tick};
+use crate::analysis::CriticalPath;
+use crate::report::text::{plain, plural};
+use crate::trial::{Count, Trial};
+use crate::wire::{Outcome, is_agent_tool};
+
+const LANE_PIXELS: u32 = 20;
+const MOST_LANES: usize = 64;
+/// Agents that come after this many calls would only make the page slow.
+const MOST_CALLS: usize = 3000;
+
+/// What is drawn in a lane, in the order in which it is drawn.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Mark {
+    Call,
+    Critical,
+    Failed,
+    Tool,
+    Spawn,
+    Refusal,
+    Result,
+}
+
+impl Mark {
+    fn entry(self) -> (&'static str, RGBColor) {
+        match self {
+            Self::Call => ("call", colour(4)),
+            Self::Critical => ("call on the critical path", colour(0)),
+            Self::Failed => ("failed call", colour(6)),
+            Self::Tool => ("tool", colour(1)),
+            Self::Spawn => ("spawn ▲", colour(2)),
+            Self::Refusal => ("refusal ×", colour(3)),
+            Self::Result => ("result message ●", INK),
+        }
+    }
+}
+
+/// Each mark with its agent, start and end.
+fn marks(trial: &Trial) -> Vec<(Mark, usize, u64, u64)> {
+    let mut kinds = vec![Mark::Call; trial.calls.len()];
+    CriticalPath::of(trial).into_iter().flat_map(|path| path.calls).for_each(|call| kinds[call] = Mark::Critical);
+    let calls = trial.calls.iter().zip(kinds).take(MOST_CALLS).map(|(call, kind)| {
+        (if call.failed() { Mark::Failed } else { kind }, call.agent, call.sent.ms, call.ended.unwrap_or(call.sent).ms)
+    });
+    let tools = trial.tools.iter().filter(|tool| tool.call < MOST_CALLS).map(|tool| {
+        let (mark, ended) = match tool.ended {
+            _ if tool.outcome.is_some_and(Outcome::is_refusal) => (Mark::Refusal, None),
+            _ if is_agent_tool(&tool.name) => (Mark::Spawn, None),
+            ended => (Mark::Tool, ended),
+        };
+        (mark, trial.calls[tool.call].agent, tool.asked_ms, ended.map_or(tool.asked_ms, |ended| ended.ms))
+    });
+    let results = trial.results.iter().flatten().map(|result| (Mark::Result, result.agent, result.at.ms, result.at.ms));
+    let mut marks: Vec<_> = calls.chain(tools).chain(results).filter(|(_, agent, ..)| *agent < MOST_LANES).collect();
+    marks.sort_unstable();
+    marks
+}
+
+pub fn timeline(trial: &Trial, width: u32) -> Option<String> {
+    let marks = marks(trial);
+    let end = marks.iter().map(|(.., end)| *end).max().filter(|end| *end > 0)? as f64 / 1000.0;
+    let mut entries: Vec<_> = marks.iter().map(|(mark, ..)| mark.entry()).collect();
+    entries.dedup();
+    let names: Vec<_> = trial.agents.iter().take(MOST_LANES).map(|agent| fit(&agent.name, width * 3 / 8)).collect();
+    let left = names.iter().map(|name| text_width(name)).max()? + 12;
+    let modelled = trial.calls.iter().any(|call| call.count == Count::Modelled);
+    let mut axis = quantity("seconds", modelled);
+    if names.len() < trial.agents.len() || trial.calls.len() > MOST_CALLS {
+        axis += &format!(
+            "; first {}",
+            if names.len() < trial.agents.len() { plural(MOST_LANES, "agent") } else { plural(MOST_CALLS, "call") }
+        );
+    }
+    let height = legend_height(&entries, width) + LANE_PIXELS * names.len() as u32 + 56;
+    Some(draw(&format!("Timeline of {}", plain(&trial.variant)), (width, height), |canvas| {
+        let below = legend(canvas, &entries)?.margin(0, 0, left, 0);
+        let mut chart = axes(&below, 0, (end, names.len() as f64))?;
+        let ticks = (width - left) as usize / 60 + 1;
+        mesh(&mut chart.configure_mesh())
+            .disable_y_mesh()
+            .x_labels(ticks)
+            .x_desc(axis)
+            .x_label_formatter(&tick)
+            .draw()?;
+        let at = |agent: usize, ms: u64| chart.backend_coord(&(ms as f64 / 1000.0, (names.len() - agent) as f64 - 0.5));
+        for (lane, (name, agent)) in names.iter().zip(&trial.agents).enumerate() {
+            canvas.draw_text(name, &font(&INK), (4, at(lane, 0).1))?;
+            let life = agent.started_ms.zip(agent.ended_ms).map(|(from, to)| [at(lane, from), at(lane, to)]);
+            life.into_iter().try_for_each(|line| canvas.draw(&PathElement::new(line, MUTED.mix(0.5))))?;
+        }
+        for &(mark, agent, from, to) in &marks {
+            let ((x, y), (until, _), style) = (at(agent, from), at(agent, to), mark.entry().1.filled());
+            match mark {
+                Mark::Tool => canvas.draw(&Rectangle::new([(x, y + 3), (until.max(x + 3), y + 8)], style)),
+                Mark::Spawn => canvas.draw(&TriangleMarker::new((x, y + 7), 5, style)),
+                Mark::Refusal => canvas.draw(&Cross::new((x, y + 6), 3, style.stroke_width(2))),
+                Mark::Result => canvas.draw(&Circle::new((x, y - 2), 4, style)),
+                // A pixel is left free, so that calls in a row can be counted.
+                _ => canvas.draw(&Rectangle::new([(x, y - 7), ((until - 1).max(x + 1), y + 3)], style)),
+            }?;
+        }
+        Ok(())
+    }))
+}

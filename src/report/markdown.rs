@@ -1,0 +1,26 @@
+//! `report --format markdown`: the question, the verdict and the tables behind it.
+
+use super::text::markdown;
+use super::{Report, expectations, money, results, spread, time, variants};
+use crate::analysis::Breakdown;
+
+pub fn page(report: &Report) -> String {
+    let provenance = &report.run.provenance;
+    let mut parts = vec![format!("# {}\n", markdown(report.title()))];
+    for (label, words) in [("Question", &provenance.question), ("Finding", &provenance.finding)] {
+        parts.extend(words.iter().map(|words| format!("**{label}.** {}\n", markdown(words))));
+    }
+    parts.extend([variants::table(report).markdown(), variants::verdict(report).markdown()]);
+    let details = [
+        spread::table,
+        |report: &Report| money::table(report, Breakdown::Cause),
+        time::table,
+        results::table,
+        expectations::table,
+    ];
+    parts.extend(
+        details.iter().map(|make| make(report)).filter(|table| !table.rows.is_empty()).map(|table| table.markdown()),
+    );
+    parts.retain(|part| !part.is_empty());
+    parts.join("\n")
+}

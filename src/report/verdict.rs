@@ -1,0 +1,93 @@
+//! The verdict in sentences: which variant wins, how surely, and why.
+
+use rust_decimal::Decimal;
+
+use super::Report;
+use super::text::{list, plural, seconds, signed, times, usd};
+use crate::analysis::{MOST_TRIALS, Measure, Sample, Standing, Unranked, Verdict};
+use crate::pricing::dollars;
+
+/// How many causes a difference is explained by.
+const MAIN_CAUSES: usize = 3;
+
+/// A sentence on cost and one on time, or none where there is nothing to compare.
+pub fn sentences(report: &Report) -> Vec<String> {
+    let measures = [Measure::Cost, Measure::Time].into_iter();
+    measures.filter_map(|measure| Some(sentence(report, &report.verdict(measure)?, measure))).collect()
+}
+
+pub(super) fn show(measure: Measure, figure: f64) -> String {
+    match measure {
+        Measure::Cost => usd(figure),
+        Measure::Time => seconds(figure),
+    }
+}
+
+pub(super) fn sentence(report: &Report, verdict: &Verdict, measure: Measure) -> String {
+    let (topic, best) = match measure {
+        Measure::Cost => ("Cost", "cheapest"),
+        Measure::Time => ("Time", "fastest"),
+    };
+    let figure = |sample: &Sample| show(measure, sample.mean);
+    let mut words = match (&verdict.ranked[..], &verdict.outcome) {
+        ([], _) => "no variant can be ranked".to_owned(),
+        ([(name, only)], _) => format!("only {name} can be ranked, at {}", figure(only)),
+        ([(name, first), (runner_up, second), ..], standing) => match standing {
+            Standing::Level(others) => format!("{name} is level with {}, at {}", list(others), figure(first)),
+            Standing::Unrepeated => format!(
+                "{name} was {best}, at {}, but one trial cannot tell that from chance. Measure with --trials 5",
+                figure(first)
+            ),
+            Standing::Unsure { rivals, more } => {
+                let advice = match more {
+                    Some(more) => format!("About {} of each would probably tell", plural(*more, "more trial")),
+                    None => format!("Even {} of each probably would not", plural(MOST_TRIALS, "trial")),
+                };
+                format!("the trials cannot tell {name} ({}) from {}. {advice}", figure(first), list(rivals))
+            }
+            Standing::Wins | Standing::NoContest => {
+                let mut next = figure(second);
+                next.extend((first.mean > 0.0).then(|| format!(", {} as much", times(second.mean / first.mean))));
+                let interval = second.ratio_interval(first);
+                next.extend(
+                    interval.map(|ratio| format!(" (95% interval {} to {})", times(ratio.low), times(ratio.high))),
+                );
+                format!("{name} is {best}, at {}. Next is {runner_up}, at {next}", figure(first))
+            }
+        },
+    };
+    for (why, reason) in [
+        (Unranked::NoTrial, "no trial ran"),
+        (Unranked::Failed, "trials failed"),
+        (Unranked::Unmet, "expectations were not met"),
+        (Unranked::Unknown, "the figure is not known in full"),
+    ] {
+        let names: Vec<_> = verdict.unranked.iter().filter(|(_, found)| *found == why).map(|(name, _)| name).collect();
+        words.extend((!names.is_empty()).then(|| format!(". Not ranked, as {reason}: {}", list(names))));
+    }
+    format!("{topic}{}: {words}.", if report.run.provenance.is_modelled() { ", as modelled" } else { "" })
+}
+
+/// For each variant, the causes that set its cost apart from that of the variant above it.
+pub fn reasons(report: &Report) -> Vec<String> {
+    if report.baseline().is_none() {
+        return Vec::new();
+    }
+    let rows = report.rows.iter().zip(report.causes());
+    let priced: Vec<_> = rows.filter_map(|(row, parts)| Some((row.variant, row.cost().if_exact()?, parts))).collect();
+    let explain = |pair: &[_]| {
+        let [(other, other_cost, before), (name, cost, after)]: [(&str, Decimal, &crate::analysis::Parts); 2] =
+            pair.try_into().ok()?;
+        let difference = cost - other_cost;
+        let mut changes: Vec<_> = after.iter().map(|(cause, usd)| (cause, usd - before[cause])).collect();
+        changes.retain(|(_, change)| !change.is_zero());
+        changes.sort_by_key(|(_, change)| -change.abs());
+        let rest = changes.split_off(if changes.len() > MAIN_CAUSES + 1 { MAIN_CAUSES } else { changes.len() });
+        let mut parts: Vec<_> = changes.iter().map(|(cause, change)| format!("{cause} {}", signed(*change))).collect();
+        parts.extend((!rest.is_empty()).then(|| format!("the rest {}", signed(rest.iter().map(|(_, usd)| usd).sum()))));
+        let direction = if difference.is_sign_positive() { "more" } else { "less" };
+        (!difference.is_zero())
+            .then(|| format!("{name} costs {} {direction} than {other}: {}.", dollars(difference.abs()), list(parts)))
+    };
+    priced.windows(2).filter_map(explain).collect()
+}
