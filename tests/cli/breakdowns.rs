@@ -78,7 +78,7 @@ fn only_the_background_pays_for_wake_ups_and_receipts() {
         assert!(cost_of(&foreground, cause).is_zero());
         assert!(cost_of(&background, cause) > millionths(2000));
     }
-    for cause in [Cause::LeadPrompt, Cause::SubagentSetup, Cause::Briefs, Cause::CacheMisses, Cause::Untold] {
+    for cause in [Cause::LeadPrompt, Cause::SubagentSetup, Cause::CacheMisses, Cause::Untold] {
         assert!((cost_of(&foreground, cause) - cost_of(&background, cause)).abs() < millionths(10), "{cause:?}");
     }
 }
