@@ -75,7 +75,7 @@ pub fn run(args: Args) -> Result<Exit> {
 
 fn refresh(path: &Path, report: &Report, check: bool) -> Result<Exit> {
     // Not `read_text`, which would change the document's encoding and line endings.
-    let old = std::fs::read_to_string(path)?;
+    let old = String::from_utf8(std::fs::read(path)?).ok().context("it is not UTF-8 text: save it as UTF-8")?;
     let new = update(&old, report)?;
     if new != old && check {
         terminal::say(similar::TextDiff::from_lines(&old, &new).unified_diff().context_radius(1));

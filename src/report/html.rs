@@ -3,11 +3,9 @@
 use askama::Template;
 
 use super::chart::{self, NARROW, WIDE};
-use super::text::{UNKNOWN, count, or_unknown, plain, plural, seconds};
-use super::{Report, Table, expectations, money, notes, results, spread, time, variants, verdict};
-use crate::analysis::{Breakdown, CriticalPath, Scored};
-use crate::pricing::Cost;
-use crate::trial::Count;
+use super::text::{plain, plural};
+use super::{Report, Table, calls, expectations, money, results, spread, time, variants, verdict};
+use crate::analysis::{Breakdown, Scored};
 
 /// A page with more lines of tables than these opens slowly. CSV has them all.
 const MOST_ROWS: usize = 500;
@@ -38,15 +36,11 @@ fn drawn(draw: impl Fn(u32) -> Option<String>) -> Option<Part> {
 }
 
 fn cut(mut table: Table) -> Table {
-    for (lines, notes) in [(table.rows.len(), false), (table.notes.len(), true)] {
-        if lines > MOST_ROWS {
-            if notes {
-                table.notes.truncate(MOST_ROWS)
-            } else {
-                table.rows.truncate(MOST_ROWS)
-            }
-            table.note(format!("{} left out. --format csv has them all.", plural(lines - MOST_ROWS, "more line")));
-        }
+    let left_out = table.rows.len().saturating_sub(MOST_ROWS) + table.notes.len().saturating_sub(MOST_ROWS);
+    table.rows.truncate(MOST_ROWS);
+    table.notes.truncate(MOST_ROWS);
+    if left_out > 0 {
+        table.note(format!("{} left out. --format csv has them all.", plural(left_out, "more line")));
     }
     table
 }
@@ -105,7 +99,10 @@ fn trials(report: &Report) -> Vec<Part> {
                 None if listed > 0 => break,
                 left => room = left.unwrap_or(0),
             }
-            parts.push(Part::Folded(summary, vec![cut(agents(scored, report)), cut(calls(scored, report))]));
+            parts.push(Part::Folded(
+                summary,
+                vec![cut(calls::agents(scored, report)), cut(calls::table(scored, report))],
+            ));
             listed += 1;
         }
         if listed < row.trials.len() {
@@ -114,56 +111,4 @@ fn trials(report: &Report) -> Vec<Part> {
         }
     }
     parts
-}
-
-fn agents(scored: &Scored, report: &Report) -> Table {
-    let trial = scored.trial;
-    let mut spent = vec![(0, Cost::default()); trial.agents.len()];
-    for call in &trial.calls {
-        spent[call.agent] = (spent[call.agent].0 + 1, spent[call.agent].1 + trial.cost_of(call, report.prices));
-    }
-    let mut table = Table::new("").left(["agent"]).right(["calls", "cost"]).left(["task"]);
-    for (agent, (calls, cost)) in trial.agents.iter().zip(spent) {
-        let figures =
-            if agent.unseen { [UNKNOWN; 2].map(String::from) } else { [format!("{calls}"), cost.to_string()] };
-        table.row([&agent.name, figures[0].as_str(), &figures[1], &agent.description]);
-    }
-    table.notes = notes::about(scored, report.prices);
-    table.without_empty_columns()
-}
-
-fn calls(Scored { trial, .. }: &Scored, report: &Report) -> Table {
-    let mut asked = vec![Vec::new(); trial.calls.len()];
-    for tool in &trial.tools {
-        let error = tool.outcome.filter(|outcome| outcome.is_error());
-        asked[tool.call].push(error.map_or(tool.name.to_string(), |error| format!("{} ({error:?})", tool.name)));
-    }
-    let mut critical = vec![""; trial.calls.len()];
-    CriticalPath::of(trial).into_iter().flat_map(|path| path.calls).for_each(|call| critical[call] = "*");
-    let figures = ["sent", "took", "input", "cache read", "cache write", "output", "cost"];
-    let mut table = Table::new("").right(["#"]).left(["agent", "model"]).right(figures).left(["asked for"]);
-    for (index, (call, tools)) in trial.calls.iter().zip(asked).enumerate() {
-        let time = |ms: u64| seconds(ms as f64 / 1000.0);
-        let tokens = call.tokens();
-        let counts =
-            [tokens.input, tokens.cache_read, tokens.cache_write(), tokens.output].map(|tokens| match call.count {
-                Count::Unknown => UNKNOWN.to_owned(),
-                Count::AtLeast => format!("≥ {}", count(tokens as f64)),
-                Count::Remetered { .. } => format!("~{}", count(tokens as f64)),
-                _ => count(tokens as f64),
-            });
-        let same = tools.chunk_by(String::eq);
-        let tools: Vec<_> = same.map(|same| format!("{} × {}", same.len(), same[0])).collect();
-        let start = [
-            format!("{}{}", critical[index], index + 1),
-            trial.agents[call.agent].name.to_string(),
-            call.model.to_string(),
-            or_unknown(trial.duration_ms.or(call.ended.map(|ended| ended.ms)), |_| time(call.sent.ms)),
-            or_unknown(call.ended, |ended| time(ended.ms.saturating_sub(call.sent.ms))),
-        ];
-        let did = if call.failed() { "(the call failed)".to_owned() } else { tools.join(", ") };
-        table.row(start.into_iter().chain(counts).chain([trial.cost_of(call, report.prices).to_string(), did]));
-    }
-    table.notes.extend(critical.contains(&"*").then(|| "* is on the critical path.".to_owned()));
-    table
 }

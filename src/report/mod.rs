@@ -1,5 +1,6 @@
 //! Runs as text, tables, charts and pages. Nothing here prints.
 
+mod calls;
 pub mod chart;
 mod csv;
 mod expectations;

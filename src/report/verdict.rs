@@ -4,11 +4,11 @@ use rust_decimal::Decimal;
 
 use super::Report;
 use super::text::{list, plural, seconds, signed, times, usd};
-use crate::analysis::{MOST_TRIALS, Measure, Sample, Standing, Unranked, Verdict};
+use crate::analysis::{MOST_TRIALS, Measure, Parts, Row, Sample, Standing, Unranked, Verdict};
 use crate::pricing::dollars;
 
-/// How many causes a difference is explained by.
-const MAIN_CAUSES: usize = 3;
+/// A cause that changes by less than this share of the largest change is not named.
+const MINOR: Decimal = Decimal::from_parts(15, 0, 0, false, 2);
 
 /// A sentence on cost and one on time, or none where there is nothing to compare.
 pub fn sentences(report: &Report) -> Vec<String> {
@@ -73,21 +73,21 @@ pub fn reasons(report: &Report) -> Vec<String> {
     if report.baseline().is_none() {
         return Vec::new();
     }
-    let rows = report.rows.iter().zip(report.causes());
-    let priced: Vec<_> = rows.filter_map(|(row, parts)| Some((row.variant, row.cost().if_exact()?, parts))).collect();
-    let explain = |pair: &[_]| {
-        let [(other, other_cost, before), (name, cost, after)]: [(&str, Decimal, &crate::analysis::Parts); 2] =
-            pair.try_into().ok()?;
-        let difference = cost - other_cost;
-        let mut changes: Vec<_> = after.iter().map(|(cause, usd)| (cause, usd - before[cause])).collect();
-        changes.retain(|(_, change)| !change.is_zero());
-        changes.sort_by_key(|(_, change)| -change.abs());
-        let rest = changes.split_off(if changes.len() > MAIN_CAUSES + 1 { MAIN_CAUSES } else { changes.len() });
-        let mut parts: Vec<_> = changes.iter().map(|(cause, change)| format!("{cause} {}", signed(*change))).collect();
-        parts.extend((!rest.is_empty()).then(|| format!("the rest {}", signed(rest.iter().map(|(_, usd)| usd).sum()))));
-        let direction = if difference.is_sign_positive() { "more" } else { "less" };
-        (!difference.is_zero())
-            .then(|| format!("{name} costs {} {direction} than {other}: {}.", dollars(difference.abs()), list(parts)))
-    };
-    priced.windows(2).filter_map(explain).collect()
+    let rows =
+        Vec::from_iter(report.rows.iter().zip(report.causes()).filter(|(row, _)| row.cost().if_exact().is_some()));
+    rows.windows(2).filter_map(|pair| explain(pair[0], pair[1])).collect()
+}
+
+fn explain((other, before): (&Row, &Parts), (row, after): (&Row, &Parts)) -> Option<String> {
+    let difference = Some(row.cost().known - other.cost().known).filter(|difference| !difference.is_zero())?;
+    let mut changes: Vec<_> = after.iter().map(|(cause, usd)| (cause, usd - before[cause])).collect();
+    changes.sort_by_key(|(_, change)| -change.abs());
+    let least = changes[0].1.abs() * MINOR;
+    let (main, minor) = changes.split_at(changes.partition_point(|(_, change)| change.abs() >= least));
+    let mut parts: Vec<_> = main.iter().map(|(cause, change)| format!("{cause} {}", signed(*change))).collect();
+    let rest: Decimal = minor.iter().map(|(_, change)| change).sum();
+    parts.extend((!rest.is_zero()).then(|| format!("the rest {}", signed(rest))));
+    let direction = if difference.is_sign_positive() { "more" } else { "less" };
+    let amount = dollars(difference.abs());
+    Some(format!("{} costs {amount} {direction} than {}: {}.", row.variant, other.variant, list(parts)))
 }

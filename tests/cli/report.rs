@@ -70,7 +70,8 @@ fn only_independent_measurements_get_an_interval() {
 
 #[test]
 fn a_variant_that_fails_or_is_not_fully_priced_never_wins() {
-    let flaws: [(fn(&mut Trial), &str); 4] = [
+    type Flaw = fn(&mut Trial);
+    let flaws: [(Flaw, &str); 4] = [
         (|trial| trial.ending = Ending::Failed("it hung".into()), "it hung; left out of the means (1 of 3"),
         (|trial| trial.checks.push(Check { expected: "A".into(), found: "B".into(), passed: false }), "$0.0150"),
         (|trial| trial.calls[0].count = Count::AtLeast, "≥ $0.0100"),

@@ -134,7 +134,13 @@ pub fn axes<'a, 'b>(
 ) -> Drawn<ChartContext<'a, SVGBackend<'b>, Cartesian2d<RangedCoordf64, RangedCoordf64>>> {
     let reach = |most: f64| 0.0..if most > 0.0 { most * 1.04 } else { 1.0 };
     let mut builder = ChartBuilder::on(canvas);
-    builder.margin_left(4).margin_top(8).margin_right(24).margin_bottom(4).x_label_area_size(38).y_label_area_size(left);
+    builder
+        .margin_left(4)
+        .margin_top(8)
+        .margin_right(24)
+        .margin_bottom(4)
+        .x_label_area_size(38)
+        .y_label_area_size(left);
     builder.build_cartesian_2d(reach(most.0), reach(most.1))
 }
 
