@@ -15,5 +15,5 @@ pub use metrics::Metrics;
 pub use row::{Row, Scored};
 pub use spending::{Part, Spending, Split};
 pub use stats::{Interval, MOST_TRIALS, Sample};
-pub use timing::{CriticalPath, answer_ms, answering_result, first_result_ms};
+pub use timing::{CriticalPath, answer_ms, answering_result, first_result_ms, is_timed};
 pub use verdict::{Measure, Standing, Unranked, Verdict};

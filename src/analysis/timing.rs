@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::trial::Trial;
+use crate::trial::{Call, Role, Trial};
 
 /// The chain of calls that each waited for the one before, back from the last. Its parts add up to the trial's time.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -18,7 +18,8 @@ pub struct CriticalPath {
 impl CriticalPath {
     /// `None` unless the trial and its calls have times.
     pub fn of(trial: &Trial) -> Option<Self> {
-        let duration = trial.duration_ms?;
+        let mut awaited = trial.calls.iter().filter(|call| trial.agents[call.agent].role != Role::Side);
+        let duration = trial.duration_ms.filter(|_| awaited.all(is_timed))?;
         // For each agent, the calls whose end can set off its next one: its own and its children's.
         let mut triggers = vec![Vec::new(); trial.agents.len()];
         let mut last = None;
@@ -49,6 +50,11 @@ impl CriticalPath {
         path.between_ms = (duration - path.lead_ms - path.subagents_ms).saturating_sub(trial.idle_ms);
         Some(path)
     }
+}
+
+/// Whether a call's times are known. The gateway times every call, but a log may give none, or only one instant.
+pub fn is_timed(call: &Call) -> bool {
+    call.request.is_some() || call.ended.is_some_and(|ended| ended.ms > call.sent.ms)
 }
 
 /// When the first result message came.

@@ -2,7 +2,7 @@
 
 use super::text::{UNKNOWN, count, or_unknown, seconds};
 use super::{Report, Table, notes};
-use crate::analysis::{CriticalPath, Scored};
+use crate::analysis::{CriticalPath, Scored, is_timed};
 use crate::pricing::Cost;
 use crate::trial::Count;
 
@@ -48,8 +48,8 @@ pub fn table(Scored { trial, .. }: &Scored, report: &Report) -> Table {
             format!("{}{}", critical[index], index + 1),
             trial.agents[call.agent].name.to_string(),
             call.model.to_string(),
-            or_unknown(trial.duration_ms.or(call.ended.map(|ended| ended.ms)), |_| time(call.sent.ms)),
-            or_unknown(call.ended, |ended| time(ended.ms.saturating_sub(call.sent.ms))),
+            or_unknown(is_timed(call).then_some(call.sent.ms), time),
+            or_unknown(call.ended.filter(|_| is_timed(call)), |ended| time(ended.ms.saturating_sub(call.sent.ms))),
         ];
         let did = if call.failed() { "(the call failed)".to_owned() } else { tools.join(", ") };
         table.row(start.into_iter().chain(counts).chain([trial.cost_of(call, report.prices).to_string(), did]));

@@ -55,5 +55,6 @@ pub fn table(report: &Report, breakdown: Breakdown) -> Table {
             );
         }
     }
-    table
+    // Conversations are many and have long names, which suit lines better than columns.
+    if compared || shown.len() == 1 { table } else { table.transposed("conversation") }
 }

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::csv::flatten;
 use super::json::{bound, usd};
 use super::{Report, Table, notes};
-use crate::analysis::Scored;
+use crate::analysis::{Scored, is_timed};
 use crate::trial::Count;
 
 fn every_trial<'r>(report: &'r Report) -> impl Iterator<Item = &'r Scored<'r>> {
@@ -54,7 +54,7 @@ pub fn calls(report: &Report) -> Table {
                 "call": number,
                 "agent": trial.agents[call.agent].name,
                 "model": call.model,
-                "sent_s": in_seconds(trial.duration_ms.or(call.ended.map(|ended| ended.ms)).map(|_| call.sent.ms)),
+                "sent_s": in_seconds(is_timed(call).then_some(call.sent.ms)),
                 "ended_s": in_seconds(call.ended.map(|ended| ended.ms)),
                 "status": call.response.as_ref().map(|response| response.status),
                 "cost_usd": usd(cost.figure()),

@@ -6,7 +6,7 @@ use super::text::{or_unknown, seconds, shorten};
 use super::{Report, Table};
 use crate::analysis::answering_result;
 use crate::pricing::dollars;
-use crate::trial::Trial;
+use crate::trial::{Source, Trial};
 
 /// How much of a message's text is shown, in columns.
 const TEXT: usize = 240;
@@ -17,10 +17,11 @@ pub fn table(report: &Report) -> Table {
     let mut table =
         Table::new("Result messages").left(["variant"]).right(["#", "at", "turns", "running cost"]).left(["text"]);
     table.notes.extend(left_out);
+    let no_text = if report.run.provenance.source == Source::Import { "(not kept)" } else { "(empty)" };
     for row in shown.into_iter().map(|at| &report.rows[at]) {
         let Some(trial) = row.typical().map(|scored| scored.trial) else { continue };
         for (result, number) in trial.results.iter().flatten().zip(1..) {
-            let text = if result.text.is_empty() { "(empty)".to_owned() } else { shorten(&result.text, TEXT) };
+            let text = if result.text.is_empty() { no_text.to_owned() } else { shorten(&result.text, TEXT) };
             table.row([
                 row.variant.to_owned(),
                 format!("{number}"),

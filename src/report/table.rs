@@ -66,6 +66,15 @@ impl Table {
         self
     }
 
+    /// A table of figures with its rows and columns swapped, and `corner` as its first header.
+    pub fn transposed(self, corner: &str) -> Self {
+        let mut turned = Self::new(&self.title).left([corner]).right(self.rows.iter().map(|row| &row[0]));
+        for (at, header) in self.headers().enumerate().skip(1) {
+            turned.row(std::iter::once(header).chain(self.rows.iter().map(|row| row[at].as_str())));
+        }
+        Self { notes: self.notes, ..turned }
+    }
+
     /// The table in `format`. As JSON it is a list of objects of text, keyed by the headers.
     pub fn render(&self, format: Format) -> String {
         match format {

@@ -123,3 +123,10 @@ fn the_critical_path_goes_through_the_subagent_that_ends_last() {
     let path = CriticalPath::of(&delegating("", 3, false)).unwrap();
     assert_eq!(path, CriticalPath { calls: vec![7, 6, 5, 0], lead_ms: 2000, subagents_ms: 2000, between_ms: 230 });
 }
+
+#[test]
+fn a_log_without_the_times_of_its_calls_has_no_critical_path() {
+    let mut trial = delegating("", 1, false);
+    (trial.calls[1].request, trial.calls[1].ended) = (None, None);
+    assert_eq!(CriticalPath::of(&trial), None);
+}

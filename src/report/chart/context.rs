@@ -3,8 +3,9 @@
 use plotters::prelude::*;
 
 use super::{axes, colour, draw, legend, legend_height, mesh, quantity, tick};
+use crate::analysis::is_timed;
 use crate::report::Report;
-use crate::trial::Role;
+use crate::trial::{Call, Role};
 
 /// A line of more points than this has more than the chart has pixels.
 const MOST_POINTS: usize = 400;
@@ -12,11 +13,11 @@ const MOST_POINTS: usize = 400;
 pub fn context(report: &Report, width: u32) -> Option<String> {
     let rows = report.featured().0.into_iter().map(|at| &report.rows[at]).enumerate();
     let trials: Vec<_> = rows.filter_map(|(place, row)| Some((row.typical()?.trial, colour(place)))).collect();
-    let timed = trials.iter().all(|(trial, _)| trial.duration_ms.is_some());
+    let timed = trials.iter().all(|(trial, _)| trial.calls.iter().all(is_timed));
     let (mut entries, mut lines) = (Vec::new(), Vec::new());
     for (trial, colour) in trials {
         let calls = trial.calls.iter().filter(|call| trial.agents[call.agent].role == Role::Lead);
-        let point = |(call, number): (&crate::trial::Call, u32)| {
+        let point = |(call, number): (&Call, u32)| {
             let tokens = call.charges.last().filter(|charge| !charge.summed)?.tokens;
             let when = if timed { call.ended.unwrap_or(call.sent).ms as f64 / 1000.0 } else { number.into() };
             Some((when, tokens.prompt().saturating_add(tokens.output) as f64))

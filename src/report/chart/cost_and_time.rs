@@ -2,7 +2,7 @@
 
 use plotters::prelude::*;
 
-use super::{PAPER, axes, colour, draw, legend, legend_height, mesh, quantity, tick};
+use super::{GRID, PAPER, axes, colour, draw, legend, legend_height, mesh, quantity, tick};
 use crate::analysis::Measure;
 use crate::report::Report;
 
@@ -13,6 +13,7 @@ pub fn cost_and_time(report: &Report, width: u32) -> Option<String> {
     let (mut entries, mut series) = (Vec::new(), Vec::new());
     for (place, row) in report.featured().0.into_iter().map(|at| &report.rows[at]).enumerate() {
         let (Some(time), Some(cost)) = (report.sample(row, Measure::Time), report.sample(row, Measure::Cost)) else {
+            entries.push((format!("{} (not known)", row.variant), GRID));
             continue;
         };
         let dots = row

@@ -3,7 +3,7 @@
 use plotters::prelude::*;
 
 use super::{INK, MUTED, axes, colour, draw, fit, font, legend, legend_height, mesh, quantity, text_width, tick};
-use crate::analysis::CriticalPath;
+use crate::analysis::{CriticalPath, is_timed};
 use crate::report::text::{plain, plural};
 use crate::trial::{Count, Trial};
 use crate::wire::{Outcome, is_agent_tool};
@@ -43,17 +43,24 @@ impl Mark {
 fn marks(trial: &Trial) -> Vec<(Mark, usize, u64, u64)> {
     let mut kinds = vec![Mark::Call; trial.calls.len()];
     CriticalPath::of(trial).into_iter().flat_map(|path| path.calls).for_each(|call| kinds[call] = Mark::Critical);
-    let calls = trial.calls.iter().zip(kinds).take(MOST_CALLS).map(|(call, kind)| {
-        (if call.failed() { Mark::Failed } else { kind }, call.agent, call.sent.ms, call.ended.unwrap_or(call.sent).ms)
-    });
-    let tools = trial.tools.iter().filter(|tool| tool.call < MOST_CALLS).map(|tool| {
-        let (mark, ended) = match tool.ended {
-            _ if tool.outcome.is_some_and(Outcome::is_refusal) => (Mark::Refusal, None),
-            _ if is_agent_tool(&tool.name) => (Mark::Spawn, None),
-            ended => (Mark::Tool, ended),
-        };
-        (mark, trial.calls[tool.call].agent, tool.asked_ms, ended.map_or(tool.asked_ms, |ended| ended.ms))
-    });
+    let calls =
+        trial.calls.iter().zip(kinds).take(MOST_CALLS).filter(|(call, _)| is_timed(call)).map(|(call, kind)| {
+            (
+                if call.failed() { Mark::Failed } else { kind },
+                call.agent,
+                call.sent.ms,
+                call.ended.unwrap_or(call.sent).ms,
+            )
+        });
+    let tools =
+        trial.tools.iter().filter(|tool| tool.call < MOST_CALLS && is_timed(&trial.calls[tool.call])).map(|tool| {
+            let (mark, ended) = match tool.ended {
+                _ if tool.outcome.is_some_and(Outcome::is_refusal) => (Mark::Refusal, None),
+                _ if is_agent_tool(&tool.name) => (Mark::Spawn, None),
+                ended => (Mark::Tool, ended),
+            };
+            (mark, trial.calls[tool.call].agent, tool.asked_ms, ended.map_or(tool.asked_ms, |ended| ended.ms))
+        });
     let results = trial.results.iter().flatten().map(|result| (Mark::Result, result.agent, result.at.ms, result.at.ms));
     let mut marks: Vec<_> = calls.chain(tools).chain(results).filter(|(_, agent, ..)| *agent < MOST_LANES).collect();
     marks.sort_unstable();
@@ -75,6 +82,9 @@ pub fn timeline(trial: &Trial, width: u32) -> Option<String> {
             if names.len() < trial.agents.len() { plural(MOST_LANES, "agent") } else { plural(MOST_CALLS, "call") }
         );
     }
+    if !trial.calls.iter().all(is_timed) {
+        axis += "; some calls have no times";
+    }
     let height = legend_height(&entries, width) + LANE_PIXELS * names.len() as u32 + 56;
     Some(draw(&format!("Timeline of {}", plain(&trial.variant)), (width, height), |canvas| {
         let below = legend(canvas, &entries)?.margin(0, 0, left, 0);
@@ -83,7 +93,7 @@ pub fn timeline(trial: &Trial, width: u32) -> Option<String> {
         mesh(&mut chart.configure_mesh())
             .disable_y_mesh()
             .x_labels(ticks)
-            .x_desc(axis)
+            .x_desc(fit(&axis, width - left - 24))
             .x_label_formatter(&tick)
             .draw()?;
         let at = |agent: usize, ms: u64| chart.backend_coord(&(ms as f64 / 1000.0, (names.len() - agent) as f64 - 0.5));
