@@ -10,7 +10,7 @@ pub fn page(report: &Report) -> String {
     for (label, words) in [("Question", &provenance.question), ("Finding", &provenance.finding)] {
         parts.extend(words.iter().map(|words| format!("**{label}.** {}\n", markdown(words))));
     }
-    parts.extend([variants::table(report).markdown(), variants::verdict(report).markdown()]);
+    parts.extend([variants::verdict(report).markdown(), variants::table(report).markdown()]);
     let details = [
         spread::table,
         |report: &Report| money::table(report, Breakdown::Cause),

@@ -199,3 +199,10 @@ fn shards_give_the_table_of_the_whole_run_only_if_each_is_there_once() {
     merge(&["one", "alien"], 2).says("not shards of one run");
     merge(&["one", "run"], 2).says("run is a whole run");
 }
+
+#[test]
+fn figures_far_off_a_chart_do_not_break_the_page() {
+    let mut run = pair(Source::Live, &[10, 1000], &[3000, 3001]);
+    (run.trials[0].agents[0].started_ms, run.trials[0].agents[0].ended_ms) = (Some(0), Some(u64::MAX));
+    Saved::new(&run).report("--format html").exits(0).says("cannot tell");
+}

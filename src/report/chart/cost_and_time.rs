@@ -34,10 +34,12 @@ pub fn cost_and_time(report: &Report, width: u32) -> Option<String> {
             .x_label_formatter(&tick)
             .y_label_formatter(&|usd| format!("${}", tick(usd)))
             .draw()?;
+        // Two trials can give an interval that dwarfs them, so it runs off the chart.
+        let (right, top) = (chart.x_range().end, chart.y_range().end);
         for (time, cost, dots, colour) in &series {
             chart.draw_series(dots.iter().map(|dot| Circle::new(*dot, 2, colour.mix(0.45).filled())))?;
-            let across = time.interval().map(|span| [(span.low, cost.mean), (span.high, cost.mean)]);
-            let up = cost.interval().map(|span| [(time.mean, span.low), (time.mean, span.high)]);
+            let across = time.interval().map(|span| [(span.low, cost.mean), (span.high.min(right), cost.mean)]);
+            let up = cost.interval().map(|span| [(time.mean, span.low), (time.mean, span.high.min(top))]);
             chart
                 .draw_series(across.into_iter().chain(up).map(|line| PathElement::new(line, colour.stroke_width(2))))?;
             let mean = (time.mean, cost.mean);

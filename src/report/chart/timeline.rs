@@ -96,7 +96,9 @@ pub fn timeline(trial: &Trial, width: u32) -> Option<String> {
             .x_desc(fit(&axis, width - left - 24))
             .x_label_formatter(&tick)
             .draw()?;
-        let at = |agent: usize, ms: u64| chart.backend_coord(&(ms as f64 / 1000.0, (names.len() - agent) as f64 - 0.5));
+        let at = |agent: usize, ms: u64| {
+            chart.backend_coord(&(end.min(ms as f64 / 1000.0), (names.len() - agent) as f64 - 0.5))
+        };
         for (lane, (name, agent)) in names.iter().zip(&trial.agents).enumerate() {
             canvas.draw_text(name, &font(&INK), (4, at(lane, 0).1))?;
             let life = agent.started_ms.zip(agent.ended_ms).map(|(from, to)| [at(lane, from), at(lane, to)]);
