@@ -44,6 +44,15 @@ pub struct Spending<'a> {
 }
 
 impl Part {
+    /// False if something was spent, and none of it shows.
+    pub fn is_seen(&self) -> bool {
+        self.calls > 0 || self.cost.bound == Bound::Exact
+    }
+
+    pub fn has_start_up(&self) -> bool {
+        self.start_up != Cost::default()
+    }
+
     /// All of the cost but the start-up.
     pub fn work(&self) -> Cost {
         Cost { known: self.cost.known - self.start_up.known, ..self.cost }
@@ -135,7 +144,7 @@ impl<'a> Spending<'a> {
             // A trial's cost can be exact while its agents' costs are lower bounds.
             all.total.add(&Part { cost: split.cost, ..Part::default() });
             for (agent, part) in split.trial.agents.iter().zip(&split.agents) {
-                all.total.add(&Part { cost: Cost::default(), ..*part });
+                all.total.add(&Part { cost: Cost::default(), start_up: Cost::default(), ..*part });
                 all.by_type.entry(&agent.agent_type).or_default().add(part);
             }
             for (agent, part) in split.subagents() {

@@ -49,5 +49,8 @@ pub fn run(Args { paths, since, until, out, table }: Args) -> Result<Exit> {
             .try_for_each(|(index, trial)| store.save(index as u64 + 1, trial))?;
     }
     terminal::print(&report::import::render(&imported, &prices, table.format))?;
-    Ok(if imported.damage.is_empty() { Exit::Done } else { Exit::Incomplete })
+    let exit = if imported.damage.is_empty() { Exit::Done } else { Exit::Incomplete };
+    // The process ends here, and freeing every call by itself takes a while.
+    std::mem::forget(imported);
+    Ok(exit)
 }

@@ -5,10 +5,10 @@ use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::facts::{Asked, Conversation, HandBack, Mention, Seen, Time, Who, earliest};
-use super::record::{About, Block, Message, Record};
+use super::record::{About, Message, Record};
 use super::totals::{Tally, Totals};
 use crate::wire::line::Line;
-use crate::wire::{Outcome, hash, is_agent_tool, outcome, result_text};
+use crate::wire::{Outcome, hash, is_agent_tool};
 
 /// A response that begins later than this after a user's line was asked for by something unlogged.
 const LONGEST_WAIT_MS: i64 = 3_600_000;
@@ -51,7 +51,7 @@ impl Follower {
         self.facts
     }
 
-    pub fn take(&mut self, record: &Record, line: &[u8], file: &str) -> serde_json::Result<()> {
+    pub fn take(&mut self, record: &Record, line: &str, file: &str) -> serde_json::Result<()> {
         let (facts, time) = (&mut self.facts, record.time());
         facts.opened = facts.opened.or(time);
         facts.first = earliest(facts.first, time);
@@ -78,10 +78,10 @@ impl Follower {
                 facts.mentions.push(Mention { id, agent_type: Some("fork".into()), ..Mention::default() });
             }
             ("system", "compact_boundary") => facts.compactions.push(time),
-            ("cost-state", _) => facts.note_state(serde_json::from_slice(line).ok().map(Totals::of_state)),
+            ("cost-state", _) => facts.note_state(serde_json::from_str(line).ok().map(Totals::of_state)),
             ("ai-title", _) => facts.title = record.ai_title.as_deref().map(str::to_owned),
             ("result", _) | ("system", "init" | "task_started" | "task_notification") if streamed => {
-                self.event(&serde_json::from_slice(line)?, record.uuid.map_or_else(|| hash(line), hash), time)?;
+                self.event(&serde_json::from_str(line)?, record.uuid.map_or_else(|| hash(line), hash), time)?;
             }
             _ => {}
         }
@@ -108,7 +108,7 @@ impl Follower {
     }
 
     /// Old versions repeat a subagent's lines inside its parent's transcript, all but the last.
-    fn nested(&mut self, record: &Record, time: Time, line: &[u8]) {
+    fn nested(&mut self, record: &Record, time: Time, line: &str) {
         let Some((data, spawn)) = record.data.as_ref().zip(record.nested_spawn) else { return };
         let Some(inner) = &data.message else { return };
         let who = Who::SpawnedBy(spawn.into());
@@ -119,14 +119,28 @@ impl Follower {
         self.message(inner, who, time, line, false);
     }
 
-    fn message(&mut self, record: &Record, who: Who, time: Time, line: &[u8], streamed: bool) {
+    fn message(&mut self, record: &Record, who: Who, time: Time, line: &str, streamed: bool) {
         let Some(message) = &record.message else { return };
         self.facts.active = true;
         if record.kind == "user" {
             self.copying = false;
-            let mut results = message.content.iter().filter(|block| block.kind == "tool_result").peekable();
-            self.waiting.insert(who, (time, results.peek().is_none()));
-            results.for_each(|block| self.returned(block, record.hand_back(), time, streamed));
+            let results = || message.content.iter().filter(|block| block.kind == "tool_result");
+            self.waiting.insert(who, (time, results().next().is_none()));
+            // Only an error's text is read, to tell a refusal from a failure. A nested line has no session.
+            let is_nested = record.session_id.or(record.stream_session).is_none();
+            let has_error = !is_nested && results().any(|block| block.is_error == Some(true));
+            let told = match has_error.then(|| Line::parse(line.as_bytes())) {
+                Some(Some(Line::Returned(outcomes))) => outcomes.into_iter().collect(),
+                _ => FxHashMap::default(),
+            };
+            for block in results() {
+                let tool = SmolStr::new(block.tool_use_id.unwrap_or_default());
+                let plain = if block.is_error == Some(true) { Outcome::Failed } else { Outcome::Done };
+                self.facts.returns.insert(tool.clone(), (time, told.get(&tool).copied().unwrap_or(plain)));
+            }
+            if let Some((tool, about)) = results().find_map(|block| block.tool_use_id).zip(record.hand_back()) {
+                self.handed_back(tool.into(), about, time, streamed);
+            }
         } else if message.model.as_deref() != Some("<synthetic>") {
             self.facts.unfinished |= streamed;
             self.call(message.id.map_or_else(|| hash(line), hash), message, who, time);
@@ -145,7 +159,11 @@ impl Follower {
         for block in message.content.iter().filter(|block| block.kind == "tool_use") {
             let (id, name) = (SmolStr::new(block.id.unwrap_or_default()), block.name.clone().unwrap_or_default());
             if is_agent_tool(&name) {
-                let about = block.input.and_then(|input| serde_json::from_str(input.get()).ok()).unwrap_or_default();
+                let about = block
+                    .input
+                    .as_ref()
+                    .and_then(|input| serde_json::from_str(input.as_raw_str()).ok())
+                    .unwrap_or_default();
                 let asked = Mention { tool: Some(id.clone()), started: time, requested: true, ..Mention::from(&about) };
                 self.facts.mentions.push(asked);
             }
@@ -167,19 +185,13 @@ impl Follower {
         self.facts.see(id, seen);
     }
 
-    fn returned(&mut self, block: &Block, about: Option<About>, time: Time, streamed: bool) {
-        let tool = SmolStr::new(block.tool_use_id.unwrap_or_default());
-        let launched = about.as_ref().is_some_and(|about| about.status.as_deref() == Some("async_launched"));
-        let ending = if block.is_error == Some(true) {
-            let content = block.content.and_then(|content| serde_json::from_str(content.get()).ok());
-            outcome(true, &result_text(&content.unwrap_or_default()))
-        } else if launched {
-            Outcome::Launched
-        } else {
-            Outcome::Done
-        };
-        self.facts.returns.insert(tool.clone(), (time, ending));
-        let Some(about) = about.filter(|about| launched || about.usage.is_some()) else { return };
+    fn handed_back(&mut self, tool: SmolStr, about: About, time: Time, streamed: bool) {
+        let launched = about.status.as_deref() == Some("async_launched");
+        if launched {
+            self.facts.returns.insert(tool.clone(), (time, Outcome::Launched));
+        } else if about.usage.is_none() {
+            return;
+        }
         let (background, ended) = (Some(launched), time.filter(|_| !launched));
         self.facts.mentions.push(Mention { tool: Some(tool), background, ended, ..Mention::from(&about) });
         if let (Some(agent), Some(usage), true) = (about.agent_id, about.usage, streamed) {

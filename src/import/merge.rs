@@ -7,6 +7,7 @@ use smol_str::SmolStr;
 
 use super::facts::{Conversation, Seen};
 use super::scan::Scan;
+use super::totals::link_forks;
 
 /// The conversations from the oldest on, whatever the order of the files.
 pub fn conversations(scans: Vec<Scan>) -> Vec<Conversation> {
@@ -24,6 +25,7 @@ pub fn conversations(scans: Vec<Scan>) -> Vec<Conversation> {
     let has_files = |one: &Conversation| one.mentions.iter().any(|mention| mention.filed);
     all.sort_by_cached_key(|one| (one.opened, !has_files(one), one.last, one.session.clone()));
     count_once(&mut all);
+    link_forks(&mut all);
     name(&mut all);
     all
 }

@@ -5,8 +5,8 @@ use std::fmt;
 
 use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
 use smol_str::SmolStr;
+use sonic_rs::LazyValue;
 
 use super::facts::Time;
 use crate::wire::Usage;
@@ -42,7 +42,7 @@ pub struct Record<'a> {
     #[serde(borrow)]
     pub message: Option<Message<'a>>,
     #[serde(borrow, alias = "tool_use_result")]
-    tool_use_result: Option<&'a RawValue>,
+    tool_use_result: Option<LazyValue<'a>>,
     #[serde(borrow)]
     pub ai_title: Option<Cow<'a, str>>,
 }
@@ -74,11 +74,9 @@ pub struct Block<'a> {
     pub id: Option<&'a str>,
     pub name: Option<SmolStr>,
     #[serde(borrow)]
-    pub input: Option<&'a RawValue>,
+    pub input: Option<LazyValue<'a>>,
     pub tool_use_id: Option<&'a str>,
     pub is_error: Option<bool>,
-    #[serde(borrow)]
-    pub content: Option<&'a RawValue>,
 }
 
 /// What is said of a subagent by the input of its spawn, by the spawn's result or by its `.meta.json`.
@@ -99,15 +97,19 @@ pub struct About {
 
 impl<'a> Record<'a> {
     /// An error is a damaged line. Only a record that holds figures is damaged by having an unknown shape.
-    pub fn parse(line: &'a [u8]) -> serde_json::Result<Self> {
+    pub fn parse(line: &'a str) -> serde_json::Result<Self> {
         #[derive(Deserialize)]
         struct Kind {
             #[serde(rename = "type")]
             kind: Option<serde_json::Value>,
         }
-        serde_json::from_slice(line).or_else(|error| {
-            let kind = serde_json::from_slice::<Kind>(line)?.kind.unwrap_or_default();
-            if kind == "assistant" || kind == "result" { Err(error) } else { Ok(Self::default()) }
+        sonic_rs::from_str(line).or_else(|error| {
+            let kind = serde_json::from_str::<Kind>(line)?.kind.unwrap_or_default();
+            if kind == "assistant" || kind == "result" {
+                Err(serde::de::Error::custom(error))
+            } else {
+                Ok(Self::default())
+            }
         })
     }
 
@@ -117,7 +119,7 @@ impl<'a> Record<'a> {
 
     /// What a tool's result says of the subagent that it ran, if it ran one.
     pub fn hand_back(&self) -> Option<About> {
-        let result = self.tool_use_result?.get();
+        let result = self.tool_use_result.as_ref()?.as_raw_str();
         memchr::memmem::find(result.as_bytes(), b"\"agentId\"")?;
         serde_json::from_str(result).ok().filter(|about: &About| about.agent_id.is_some())
     }

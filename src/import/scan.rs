@@ -47,14 +47,14 @@ impl Scan {
         let mut sessions = Sessions::default();
         let mut damage = Damage { file: name.to_owned(), lines: Vec::new(), count: 0 };
         let mut number = 0;
-        let take = |line: &[u8], ended: bool| {
+        let take = |line: &str, ended: bool| {
             number += 1;
             let line = line.trim_ascii();
             if line.is_empty() {
                 return;
             }
             let read = Record::parse(line).and_then(|record| sessions.take(&record, line, name));
-            let being_written = |error: &serde_json::Error| !ended && !error.is_data() && line.starts_with(b"{");
+            let being_written = |error: &serde_json::Error| !ended && !error.is_data() && line.starts_with('{');
             if read.is_err_and(|error| !being_written(&error)) {
                 damage.count += 1;
                 damage.lines.extend((damage.lines.len() < NAMED_LINES).then_some(number));
@@ -100,7 +100,7 @@ struct Sessions {
 }
 
 impl Sessions {
-    fn take(&mut self, record: &Record, line: &[u8], file: &str) -> serde_json::Result<()> {
+    fn take(&mut self, record: &Record, line: &str, file: &str) -> serde_json::Result<()> {
         let current = self.followers.get_index(self.current).map(|(session, _)| session.as_str());
         let is_call = record.kind == "assistant" && record.message.is_some();
         let opens_fork = record.kind == "fork-context-ref";

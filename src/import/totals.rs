@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use rust_decimal::Decimal;
+use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use serde_json::Value;
 use smol_str::SmolStr;
 
-use super::facts::Time;
+use super::facts::{Conversation, Time};
 use crate::pricing::canonical_model;
 use crate::wire::line::{TurnResult, client_usd};
 use crate::wire::{Charge, Tokens, Usage};
@@ -107,8 +108,10 @@ impl Totals {
         other.beyond(self).models.is_empty()
     }
 
-    fn output(&self) -> u64 {
-        self.models.values().fold(0, |total, sum| total.saturating_add(sum.output))
+    /// The counts of all models together.
+    fn counts(&self) -> [u64; 4] {
+        let all = self.models.values().fold(Sum::default(), |all, sum| all.zip(*sum, u64::saturating_add));
+        [all.input, all.output, all.read, all.written]
     }
 }
 
@@ -150,10 +153,24 @@ impl Tally {
     }
 }
 
+/// Older versions do not say what a fork's totals began with. Where its first totals less its first turn are
+/// another conversation's to the token, they began with those.
+pub fn link_forks(all: &mut [Conversation]) {
+    let mut earlier: FxHashMap<[u64; 4], Totals> = FxHashMap::default();
+    for one in all {
+        if let Some((_, first)) = one.tallies.first_mut().filter(|(_, first)| first.grown.is_none()) {
+            let (totals, turn) = (first.totals.counts(), Totals::of_charges([&first.lead].into_iter()).counts());
+            let before = std::array::from_fn(|bucket| totals[bucket].wrapping_sub(turn[bucket]));
+            first.grown = earlier.get(&before).map(|before| first.totals.beyond(before));
+        }
+        earlier.extend(one.tallies.values().map(|tally| (tally.totals.counts(), tally.totals.clone())));
+    }
+}
+
 /// What a conversation's result messages add up to.
 pub struct Spent {
     pub totals: Totals,
-    /// Whether the CLI's total in dollars began above zero, where the log says.
+    /// Whether the totals began above zero, where the log says.
     pub carried_over: Option<bool>,
 }
 
@@ -163,7 +180,8 @@ pub fn spent<'a>(tallies: impl Iterator<Item = &'a Tally>) -> Spent {
     let mut lead_output = 0_u64;
     for tally in tallies {
         lead_output = lead_output.saturating_add(tally.lead.tokens.output);
-        let runs_on = |last: &Tally| tally.totals.covers(&last.totals) && tally.totals.output() >= lead_output;
+        let runs_on =
+            |last: &Tally| tally.totals.covers(&last.totals) && tally.result.total_output_tokens >= Some(lead_output);
         match stretches.last_mut() {
             // A process that fails at its start reports nothing at all.
             Some(_) if tally.totals.models.is_empty() && tally.totals.usd.is_none_or(|usd| usd.is_zero()) => {}

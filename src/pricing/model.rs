@@ -6,11 +6,14 @@ use regex::Regex;
 
 /// A model's id without what providers and the CLI put around it: a vendor prefix, a release date, `[1m]`.
 pub fn canonical_model(name: &str) -> &str {
-    static ID: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^(?:[a-z.]*anthropic[./])?(.*?)(?:-0|-latest|[-@][0-9]{8})?(?:-v[0-9](?::[0-9])?)?(?:\[1m\])?$")
-            .expect("a valid pattern")
+    // Two searches, since captures are many times slower and this runs for every call.
+    static AROUND: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        [r"^[a-z.]*anthropic[./]", r"(?:-0|-latest|[-@][0-9]{8})?(?:-v[0-9](?::[0-9])?)?(?:\[1m\])?$"]
+            .map(|pattern| Regex::new(pattern).expect("a valid pattern"))
     });
-    ID.captures(name).and_then(|parts| parts.get(1)).map_or(name, |id| id.as_str())
+    let [prefix, suffix] = &*AROUND;
+    let name = &name[prefix.find(name).map_or(0, |found| found.end())..];
+    &name[..suffix.find(name).map_or(name.len(), |found| found.start())]
 }
 
 /// The major and minor version in a model's name, such as (4, 6) for `claude-sonnet-4-6`.

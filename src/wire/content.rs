@@ -141,7 +141,7 @@ fn parts(content: &Value) -> impl Iterator<Item = &Value> {
 }
 
 /// The text of a tool result, which is a string or a list of blocks.
-pub fn result_text(content: &Value) -> String {
+pub(super) fn result_text(content: &Value) -> String {
     content.as_str().into_iter().chain(parts(content).filter_map(|part| part["text"].as_str())).collect()
 }
 

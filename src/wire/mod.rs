@@ -13,7 +13,7 @@ mod usage;
 mod view;
 
 pub use assemble::{Assembled, Assembler, Progress};
-pub use content::{label, outcome, result_text, seen};
+pub use content::{label, outcome, seen};
 pub use mask::{Locals, WORKSPACE, agent_placeholder, rewrite_strings, typical};
 pub use request::{MAX_REQUEST_BYTES, Parsed, Reader};
 pub use size::Size;

@@ -1,5 +1,6 @@
 //! Tests on real recordings, which are not part of the project. `AGENTFARE_SAMPLES` names their folder.
 
+mod import;
 #[path = "../cli/support.rs"]
 mod support;
 

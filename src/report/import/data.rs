@@ -11,7 +11,8 @@ use crate::analysis::{Part, Row, Spending, Split};
 use crate::import::Damage;
 use crate::report::json::{self, bound, rounded, usd};
 use crate::report::{Report, csv};
-use crate::trial::Agent;
+use crate::trial::{Agent, Role};
+use crate::wire::Tokens;
 
 pub fn csv(report: &Report, spending: &Spending) -> String {
     csv::flatten(report, report.rows.iter().zip(&spending.splits).map(|(one, split)| row(one, split, report))).csv()
@@ -26,7 +27,9 @@ pub fn json(report: &Report, spending: &Spending, damage: &[Damage]) -> String {
         rows: Vec<Box<RawValue>>,
         subagents: Vec<Box<RawValue>>,
     }
-    let line = |value: Value| to_raw_value(&value).expect("a value is JSON");
+    fn line(item: impl Serialize) -> Box<RawValue> {
+        to_raw_value(&item).expect("an item is JSON")
+    }
     let mut head = json::value(&report.without_rows());
     head.as_object_mut().map(|fields| fields.shift_remove("rows"));
     head["incomplete"] = (!damage.is_empty()).into();
@@ -35,7 +38,7 @@ pub fn json(report: &Report, spending: &Spending, damage: &[Damage]) -> String {
     head["summary"] = summary(spending);
     let rows = report.rows.par_iter().zip(&spending.splits).map(|(one, split)| line(row(one, split, report)));
     let subagents = (spending.splits.par_iter())
-        .flat_map_iter(|split| split.subagents().map(move |(agent, part)| line(subagent(agent, part, split))));
+        .flat_map_iter(|split| split.subagents().map(move |(agent, part)| line(Subagent::of(agent, part, split))));
     let document = Document { head, rows: rows.collect(), subagents: subagents.collect() };
     serde_json::to_string_pretty(&document).expect("a document is JSON") + "\n"
 }
@@ -50,47 +53,67 @@ fn row(row: &Row, split: &Split, report: &Report) -> Value {
 }
 
 fn summary(spending: &Spending) -> Value {
-    let parts = |parts: &BTreeMap<&str, Part>| parts.iter().map(|(name, one)| (*name, part(one))).collect::<Value>();
+    let parts = |parts: &BTreeMap<&str, Part>| {
+        parts.iter().map(|(name, part)| (*name, json!(Figures::of(part)))).collect::<Value>()
+    };
     json!({
         "conversations": spending.splits.len(),
-        "total": part(&spending.total),
-        "subagents": with_start_up(part(&spending.subagents), &spending.subagents),
+        "total": Figures::of(&spending.total),
+        "subagents": Figures::of(&spending.subagents),
         "subagent_share": spending.subagents.share_of(&spending.total).map(rounded),
-        "by_start": {
-            "fresh": with_start_up(part(&spending.fresh), &spending.fresh),
-            "fork": with_start_up(part(&spending.forks), &spending.forks),
-        },
+        "by_start": {"fresh": Figures::of(&spending.fresh), "fork": Figures::of(&spending.forks)},
         "by_agent_type": parts(&spending.by_type),
         "by_model": parts(&spending.by_model),
         "unpriced_models": spending.unpriced(),
     })
 }
 
-fn subagent(agent: &Agent, spent: &Part, split: &Split) -> Value {
-    let mut fields = with_start_up(part(spent), spent);
-    if spent.calls == 0 && spent.cost.figure().is_none() {
-        (fields["api_calls"], fields["tokens"]) = (Value::Null, Value::Null);
+#[derive(Serialize)]
+struct Subagent<'a> {
+    variant: &'a str,
+    name: &'a str,
+    agent_type: &'a str,
+    start: Role,
+    description: &'a str,
+    #[serde(flatten)]
+    figures: Figures,
+}
+
+impl<'a> Subagent<'a> {
+    fn of(Agent { name, agent_type, description, role, .. }: &'a Agent, part: &Part, split: &Split<'a>) -> Self {
+        Self { variant: &split.trial.variant, name, agent_type, start: *role, description, figures: Figures::of(part) }
     }
-    fields["variant"] = split.trial.variant.as_str().into();
-    fields["name"] = agent.name.as_str().into();
-    fields["agent_type"] = agent.agent_type.as_str().into();
-    fields["start"] = json!(agent.role);
-    fields["description"] = agent.description.as_str().into();
-    fields
 }
 
-fn part(part: &Part) -> Value {
-    json!({
-        "cost_usd": usd(part.cost.figure()),
-        "cost_bound": bound(part.cost.bound),
-        "api_calls": part.calls,
-        "tokens": part.tokens,
-    })
+#[derive(Serialize)]
+struct Figures {
+    cost_usd: Value,
+    cost_bound: &'static str,
+    api_calls: Option<usize>,
+    tokens: Option<Tokens>,
+    #[serde(flatten)]
+    start_up: Option<StartUp>,
 }
 
-fn with_start_up(mut fields: Value, part: &Part) -> Value {
-    fields["start_up_usd"] = usd(part.start_up.figure());
-    fields["start_up_bound"] = bound(part.start_up.bound).into();
-    fields["work_usd"] = usd(part.work().figure());
-    fields
+#[derive(Serialize)]
+struct StartUp {
+    start_up_usd: Value,
+    start_up_bound: &'static str,
+    work_usd: Value,
+}
+
+impl Figures {
+    fn of(part: &Part) -> Self {
+        Self {
+            cost_usd: usd(part.cost.figure()),
+            cost_bound: bound(part.cost.bound),
+            api_calls: part.is_seen().then_some(part.calls),
+            tokens: part.is_seen().then_some(part.tokens),
+            start_up: part.has_start_up().then(|| StartUp {
+                start_up_usd: usd(part.start_up.figure()),
+                start_up_bound: bound(part.start_up.bound),
+                work_usd: usd(part.work().figure()),
+            }),
+        }
+    }
 }

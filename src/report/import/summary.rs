@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use crate::analysis::{Part, Spending};
 use crate::import::Imported;
 use crate::pricing::{Bound, Cost, dollars};
-use crate::report::text::{UNKNOWN, count, list, or_unknown, plural, seconds, shorten};
+use crate::report::text::{count, list, or_unknown, plural, seconds, shorten};
 use crate::report::{Report, Table, notes};
 
 /// How many rows each list shows.
@@ -72,7 +72,7 @@ fn conversations(report: &Report, spending: &Spending) -> Table {
 }
 
 fn calls(part: &Part) -> String {
-    if part.calls == 0 && part.cost.bound != Bound::Exact { UNKNOWN.to_owned() } else { count(part.calls as f64) }
+    or_unknown(part.is_seen().then_some(part.calls as f64), count)
 }
 
 fn parts(spending: &Spending) -> Table {
@@ -83,8 +83,7 @@ fn parts(spending: &Spending) -> Table {
     for (by, parts) in [("agent type", &spending.by_type), ("model", &spending.by_model), ("start", &starts)] {
         let mut label = heading(by, parts.len());
         for (name, part) in costliest(parts, |(_, part)| part.cost) {
-            let of_subagents =
-                |cost: Cost| if part.start_up == Cost::default() { String::new() } else { cost.to_string() };
+            let of_subagents = |cost: Cost| if part.has_start_up() { cost.to_string() } else { String::new() };
             table.row([
                 std::mem::take(&mut label),
                 shorten(name, WIDTH),
