@@ -1,0 +1,64 @@
+//! Text of a chosen size, where only the size matters.
+
+use std::sync::LazyLock;
+
+use crate::wire::Size;
+
+/// One line of filler. The estimate is additive over its words, so sizes need no text to be built.
+const LINE: &str = " This sentence only takes up room, so that the text has about the size that a real one would have \
+    when it names what was looked at, gives the main figures and says what should happen next.";
+
+/// The end of each word of the line, with the size of the line up to there.
+static WORDS: LazyLock<Vec<(usize, Size)>> = LazyLock::new(|| {
+    let ends = LINE.match_indices(' ').map(|(end, _)| end).chain([LINE.len()]);
+    // Measured after a word, as it will stand.
+    ends.map(|end| (end, Size::of(&format!("a{}", &LINE[..end])).without(Size::of("a")))).collect()
+});
+
+/// A text that begins with words of its own and is filled up to a size.
+#[derive(Clone, Debug, Default)]
+pub struct Padded {
+    pub head: String,
+    lines: u32,
+    /// How many words of one more line follow.
+    words: usize,
+    size: Size,
+}
+
+impl Padded {
+    /// `head`, filled up to `tokens` of the newer tokenizer if it is shorter.
+    pub fn new(head: String, tokens: u32) -> Self {
+        let own = Size::of(&head);
+        let missing = tokens.saturating_sub(own.1);
+        let lines = missing / line_size().1;
+        let words = WORDS.partition_point(|(_, size)| size.1 <= missing % line_size().1) - 1;
+        let whole_lines = Size(line_size().0.saturating_mul(lines), line_size().1.saturating_mul(lines));
+        Self { head, lines, words, size: own + whole_lines + WORDS[words].1 }
+    }
+
+    pub fn size(&self) -> Size {
+        self.size
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.head.len() + self.lines as usize * (LINE.len() + 1) + WORDS[self.words].0
+    }
+
+    /// How many line breaks the filler holds.
+    pub fn breaks(&self) -> u32 {
+        self.lines
+    }
+
+    pub fn text(&self) -> String {
+        let lines = format!("{LINE}\n").repeat(self.lines as usize);
+        [&self.head, &lines, &LINE[..WORDS[self.words].0]].concat()
+    }
+}
+
+fn line_size() -> Size {
+    static SIZE: LazyLock<Size> = LazyLock::new(|| {
+        let hundred = Size::of(&format!("{LINE}\n").repeat(100));
+        Size((hundred.0 + 50) / 100, (hundred.1 + 50) / 100)
+    });
+    *SIZE
+}

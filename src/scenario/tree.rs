@@ -1,0 +1,147 @@
+//! TOML trees that remember where each key was written, through merges of several sources.
+
+use std::ops::Range;
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+pub(super) type Table<'a> = DeTable<'a>;
+pub(super) type Span = Range<usize>;
+
+/// Each source has a range of this size for its spans, so that a span also names its source.
+const SOURCE_RANGE: usize = 1 << 32;
+
+/// Something wrong, and where it was written.
+#[derive(Debug)]
+pub(super) struct Mistake {
+    pub span: Option<Span>,
+    pub message: String,
+}
+
+impl Mistake {
+    pub fn source(&self) -> usize {
+        self.span.as_ref().map_or(0, |span| span.start / SOURCE_RANGE)
+    }
+
+    /// Shows the mistake at its line of `text`.
+    pub fn render(&self, name: &str, text: &str) -> anyhow::Error {
+        let Some(span) = &self.span else { return anyhow::anyhow!("{name}: {}", self.message) };
+        let start = text.floor_char_boundary(span.start % SOURCE_RANGE);
+        let line_end = text[start..].find('\n').map_or(text.len(), |length| start + length);
+        let end = text.floor_char_boundary(span.end % SOURCE_RANGE).clamp(start, line_end);
+        let snippet = Snippet::source(text).path(name).annotation(AnnotationKind::Primary.span(start..end));
+        let report = Level::ERROR.no_name().primary_title(&self.message).element(snippet);
+        anyhow::anyhow!(Renderer::plain().render(&[report]))
+    }
+}
+
+impl From<toml::de::Error> for Mistake {
+    fn from(error: toml::de::Error) -> Self {
+        // serde lists what it expected in backticks, after the name that it was given.
+        let message = error.message();
+        let mut quoted = message.split('`').skip(1).step_by(2);
+        let message = match (message.split(' ').take(2).collect::<Vec<_>>().as_slice(), quoted.next()) {
+            (["unknown", "field"], Some(given)) => unknown("key", given, quoted),
+            (["unknown", "variant"], Some(given)) => unknown("value", given, quoted),
+            (["missing", "field"], Some(key)) => format!("the key `{key}` is missing"),
+            _ if message.contains("did not match any variant") => "this value has the wrong form".to_owned(),
+            _ => message
+                .replace("a nonzero u32", "a whole number from 1")
+                .replace("u32", "a whole number")
+                .replace("f64", "a number"),
+        };
+        Self { span: error.span(), message }
+    }
+}
+
+/// Says that `given` is not one of `known`, and which of those it is nearest to.
+pub fn unknown<'a>(what: &str, given: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known: Vec<_> = known.into_iter().collect();
+    let short: String = given.chars().take(100).flat_map(char::to_lowercase).collect();
+    let likeness = |name: &&&str| {
+        let name = name.to_lowercase();
+        ((strsim::jaro_winkler(&short, &name) + strsim::normalized_damerau_levenshtein(&short, &name)) * 1000.0) as u32
+    };
+    match known.iter().max_by_key(likeness) {
+        None => format!("unknown {what} `{given}`: there are none"),
+        Some(nearest) if known.len() > 8 || known.len() == 1 => {
+            format!("unknown {what} `{given}`: did you mean `{nearest}`?")
+        }
+        Some(nearest) => format!("unknown {what} `{given}`: did you mean `{nearest}`? There are: {}", known.join(", ")),
+    }
+}
+
+/// Parses the source with this number.
+pub(super) fn parse(text: &str, source: usize) -> Result<Table<'_>, Mistake> {
+    let offset = source * SOURCE_RANGE;
+    match DeTable::parse(text) {
+        Ok(table) => Ok(shift_table(table.into_inner(), offset)),
+        Err(error) => Err(Mistake {
+            span: Some(shift(error.span().unwrap_or(0..0), offset)),
+            message: error.message().to_owned(),
+        }),
+    }
+}
+
+fn shift(span: Span, offset: usize) -> Span {
+    span.start + offset..span.end + offset
+}
+
+/// Moves a table's spans into its source's range.
+fn shift_table(table: DeTable<'_>, offset: usize) -> Table<'_> {
+    table
+        .into_iter()
+        .map(|(key, value)| (Spanned::new(shift(key.span(), offset), key.into_inner()), shift_value(value, offset)))
+        .collect()
+}
+
+fn shift_value(value: Spanned<DeValue<'_>>, offset: usize) -> Spanned<DeValue<'_>> {
+    let span = shift(value.span(), offset);
+    Spanned::new(
+        span,
+        match value.into_inner() {
+            DeValue::Table(table) => DeValue::Table(shift_table(table, offset)),
+            DeValue::Array(items) => DeValue::Array(items.into_iter().map(|item| shift_value(item, offset)).collect()),
+            other => other,
+        },
+    )
+}
+
+/// Lays `over` on `base`. Tables merge, and anything else is replaced.
+pub(super) fn merge<'a>(base: &mut Table<'a>, over: &Table<'a>) {
+    for (key, value) in over {
+        match (base.get_mut(key).map(Spanned::get_mut), value.get_ref()) {
+            (Some(DeValue::Table(base)), DeValue::Table(over)) => merge(base, over),
+            // `--set script.steps.0.repeat=3` reaches into a list.
+            (Some(DeValue::Array(items)), DeValue::Table(over))
+                if over.keys().all(|key| is_index(key.get_ref(), items.len())) =>
+            {
+                for (index, value) in over {
+                    let item = &mut items.as_mut()[index.get_ref().parse::<usize>().unwrap_or(0)];
+                    match (item.get_mut(), value.get_ref()) {
+                        (DeValue::Table(base), DeValue::Table(over)) => merge(base, over),
+                        _ => *item = value.clone(),
+                    }
+                }
+            }
+            _ => drop(base.insert(key.clone(), value.clone())),
+        }
+    }
+}
+
+fn is_index(key: &str, length: usize) -> bool {
+    key.parse().is_ok_and(|index: usize| index < length)
+}
+
+/// Where the value at `path` was written, or failing that the nearest one above it.
+pub(super) fn locate(table: &Table, path: &[&str]) -> Option<Span> {
+    let (first, rest) = path.split_first()?;
+    let mut found = table.get(*first)?;
+    for part in rest {
+        let inner = found.get_ref().get(*part).or_else(|| found.get_ref().get(part.parse::<usize>().ok()?));
+        let Some(inner) = inner else { break };
+        found = inner;
+    }
+    Some(found.span())
+}

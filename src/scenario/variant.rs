@@ -1,0 +1,181 @@
+//! A resolved variant, and what follows from its settings.
+
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use serde_json::Value;
+use smol_str::SmolStr;
+
+use super::{Fixture, Padded, Prompt, Settings, Step, Workspace};
+use crate::wire::WORKSPACE;
+
+const LATER_PROMPT: &str = "Thanks. Which of these needs attention first, and why?";
+
+#[derive(Clone, Debug)]
+pub struct Variant {
+    pub name: String,
+    /// The scenario's folder, which its paths are relative to.
+    pub folder: PathBuf,
+    pub settings: Settings,
+}
+
+/// One message of the user.
+#[derive(Clone, Debug)]
+pub struct Turn {
+    pub text: Padded,
+    /// How long the user waits before sending it.
+    pub idle_ms: u64,
+}
+
+impl Variant {
+    pub fn new(name: &str, folder: &Path, mut settings: Settings) -> Self {
+        for server in settings.mcp.values_mut() {
+            for fixture in server.tools.values_mut() {
+                fixture.result_tokens = server.result_tokens.or(fixture.result_tokens);
+            }
+        }
+        Self { name: name.to_owned(), folder: folder.to_owned(), settings }
+    }
+
+    /// The folder that trials copy, unless the workspace is empty or a git revision.
+    pub fn workspace_folder(&self) -> Option<PathBuf> {
+        match &self.settings.workspace {
+            Some(Workspace::Folder(path)) => Some(self.folder.join(path)),
+            Some(Workspace::Git { .. }) => None,
+            None => Some(self.folder.join("workspace")).filter(|folder| folder.is_dir()),
+        }
+    }
+}
+
+impl Settings {
+    /// Each prompt that the file spells out, with its idle seconds.
+    pub(super) fn written_prompts(&self) -> impl Iterator<Item = (&str, u32)> {
+        let listed = self.prompts.iter().map(|prompt| match prompt {
+            Prompt::Text(text) => (text.as_str(), 0),
+            Prompt::AfterGap { text, idle_s } => (text.as_str(), *idle_s),
+        });
+        self.prompt.iter().map(|text| (text.as_str(), 0)).chain(listed)
+    }
+
+    /// The index of the turn that sets the task.
+    pub fn task_turn(&self) -> usize {
+        self.script.as_ref().map_or(0, |script| script.turn.get() as usize - 1)
+    }
+
+    pub fn turns(&self) -> Vec<Turn> {
+        let later = std::iter::repeat_n((LATER_PROMPT, 0), self.later_turns as usize);
+        let turn = |(index, (text, idle_s)): (usize, (&str, u32))| {
+            let text = if index == self.task_turn() { self.with_suffix(text) } else { text.to_owned() };
+            let history = if index == 0 && self.history_tokens > 0 {
+                self.history_tokens + crate::wire::Size::of(&text).1
+            } else {
+                0
+            };
+            Turn { text: Padded::new(text, history), idle_ms: if index == 0 { 0 } else { u64::from(idle_s) * 1000 } }
+        };
+        self.written_prompts().chain(later).enumerate().map(turn).collect()
+    }
+
+    pub fn with_suffix(&self, prompt: &str) -> String {
+        self.prompt_suffix.as_ref().map_or_else(|| prompt.to_owned(), |suffix| format!("{prompt} {suffix}"))
+    }
+
+    /// Every fixture tool: the name that the model sees, its server's name, and the tool.
+    pub fn fixtures(&self) -> impl Iterator<Item = (String, &str, &Fixture)> {
+        self.mcp.iter().flat_map(|(server, found)| {
+            found.tools.iter().map(move |(tool, fixture)| (format!("mcp__{server}__{tool}"), server.as_str(), fixture))
+        })
+    }
+
+    /// The fixture that the model knows as `name`.
+    pub fn fixture(&self, name: &str) -> Option<&Fixture> {
+        let rest = name.strip_prefix("mcp__")?;
+        self.mcp
+            .iter()
+            .find_map(|(server, found)| found.tools.get(rest.strip_prefix(server.as_str())?.strip_prefix("__")?))
+    }
+
+    /// The files that the scenario puts into the working folder: `files`, and those of `file_tokens`.
+    pub fn written_files(&self) -> IndexMap<PathBuf, Padded> {
+        let mut files: IndexMap<_, _> =
+            self.files.iter().map(|(path, text)| (path.clone(), Padded::new(text.clone(), 0))).collect();
+        let Some(script) = &self.script else { return files };
+        let steps = script
+            .before
+            .iter()
+            .map(|step| (step, 1))
+            .chain(script.steps.iter().map(|step| (step, script.item_total())));
+        for (step, items) in steps.filter(|(step, _)| step.file_tokens.is_some()) {
+            for item in (0..items).map(|item| script.item(item)) {
+                for n in Step::rounds(step).flat_map(|(_, repeats)| repeats) {
+                    let path = in_workspace(step.input_for(&item, n)["file_path"].as_str().unwrap_or_default());
+                    files.insert(path, step.file());
+                }
+            }
+        }
+        files
+    }
+
+    /// The texts whose appearance in a request the expectations or the script ask about.
+    pub fn watched(&self) -> Vec<SmolStr> {
+        let expected = self.expect.agents.values().flat_map(|agent| agent.sent.iter().chain(&agent.not_sent));
+        let scripted = self.script.iter().flat_map(|script| {
+            script.all_steps().flat_map(|step| step.when_sent.iter().chain(&step.unless_sent)).chain(&script.obeys)
+        });
+        let texts: std::collections::BTreeSet<_> = expected.chain(scripted).map(SmolStr::new).collect();
+        texts.into_iter().collect()
+    }
+
+    /// The settings as a trial stores them: without what could be a secret, and without bulk.
+    pub fn for_record(&self) -> Value {
+        let mut settings = Self { question: None, finding: None, ..self.clone() };
+        let servers = settings.mcp.values_mut().flat_map(|server| {
+            server.tools.clear();
+            server.env.values_mut().chain(server.headers.values_mut()).chain(&mut server.url).chain(&mut server.args)
+        });
+        servers
+            .chain(settings.env.values_mut())
+            .chain(settings.files.values_mut())
+            .for_each(|value| "(not stored)".clone_into(value));
+        let mut stored = without_nulls(&settings);
+        drop_empty(&mut stored);
+        stored
+    }
+}
+
+impl Step {
+    /// The file that `file_tokens` stands for.
+    pub fn file(&self) -> Padded {
+        Padded::new("Notes.".to_owned(), self.file_tokens.unwrap_or(0))
+    }
+}
+
+/// The path, relative to the working folder, that a step's `file_path` names.
+pub fn in_workspace(file_path: &str) -> PathBuf {
+    Path::new(file_path).strip_prefix(WORKSPACE).unwrap_or(Path::new(file_path)).to_owned()
+}
+
+/// Settings as JSON, leaving out the keys that are not set.
+pub fn without_nulls(settings: &impl serde::Serialize) -> Value {
+    fn strip(value: &mut Value) {
+        if let Value::Object(fields) = value {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(strip);
+        }
+    }
+    let mut value = serde_json::to_value(settings).unwrap_or_default();
+    strip(&mut value);
+    value
+}
+
+/// Drops empty lists and tables, apart from those where empty is not the same as left out.
+fn drop_empty(value: &mut Value) {
+    if let Value::Object(fields) = value {
+        fields.values_mut().for_each(drop_empty);
+        fields.retain(|key, field| match field {
+            Value::Array(items) => !items.is_empty() || ["tools", "skills", "setting_sources"].contains(&key.as_str()),
+            Value::Object(inner) => !inner.is_empty(),
+            _ => true,
+        });
+    }
+}
