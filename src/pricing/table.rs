@@ -118,6 +118,11 @@ impl Prices {
         Self { pinned: Some(self.date_for(None)), ..self.clone() }
     }
 
+    /// The same table with each call priced on its own date.
+    pub fn unpinned(self) -> Self {
+        Self { pinned: None, ..self }
+    }
+
     /// The date whose prices apply to a call made on `made`. A modelled call has no date of its own.
     pub fn date_for(&self, made: Option<Date>) -> Date {
         self.pinned.or(made).unwrap_or(self.as_of)

@@ -100,6 +100,18 @@ pub struct Response {
     /// The stream ended before `message_stop`.
     #[serde(skip_serializing_if = "is_default")]
     pub cut: bool,
+    /// How the connection ended, if not in good order.
+    #[serde(skip_serializing_if = "is_default")]
+    pub broken: Option<Break>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Break {
+    /// The upstream dropped it.
+    Reset,
+    /// The client hung up.
+    Abandoned,
 }
 
 /// A content block, and when it ended.

@@ -7,7 +7,7 @@ mod record;
 mod run;
 mod store;
 
-pub use call::{Call, Count, Moment, Request, Response, Said};
+pub use call::{Break, Call, Count, Moment, Request, Response, Said};
 pub use journal::Journal;
 pub use record::{Agent, Check, Ending, Gap, Notice, ResultMessage, Role, ToolCall, Trial};
 pub use run::{FORMAT, Provenance, Run, Shard, Source};

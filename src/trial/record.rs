@@ -42,6 +42,9 @@ pub struct Trial {
     /// `None` if the client's output could not be seen.
     pub results: Option<Vec<ResultMessage>>,
     pub notices: Vec<Notice>,
+    /// What `count_tokens` answered, by the hash of the request's view.
+    #[serde(skip_serializing_if = "is_default")]
+    pub token_counts: Vec<(u64, u64)>,
     pub checks: Vec<Check>,
     /// Things that a reader of the row should know, such as a model that never delegated.
     #[serde(skip_serializing_if = "is_default")]
@@ -232,6 +235,16 @@ impl Trial {
         }
         blocks.reverse();
         blocks
+    }
+
+    /// The blocks that a call's request adds to the one it is based on.
+    pub fn new_blocks(&self, call: usize) -> impl Iterator<Item = &Block> {
+        self.calls[call].request.iter().flat_map(|request| &request.added)
+    }
+
+    /// The lead that `agent` works for, which can be itself.
+    pub fn root(&self, agent: usize) -> usize {
+        std::iter::successors(Some(agent), |&below| self.agents[below].parent).last().unwrap_or(agent)
     }
 
     /// How many spawns lie between `agent` and its lead.

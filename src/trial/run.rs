@@ -117,6 +117,15 @@ impl Run {
         self.trials.iter().filter(move |trial| trial.variant == variant)
     }
 
+    pub fn ensure_replayable(&self) -> anyhow::Result<()> {
+        let origin = self.provenance.origin();
+        anyhow::ensure!(
+            matches!(origin, Source::Mock | Source::Live),
+            "a run made by {origin} cannot be replayed: record one on mock or live"
+        );
+        Ok(())
+    }
+
     /// Puts the trials in the order of the variants, then of their numbers.
     pub fn sort(&mut self) {
         let variants = self.provenance.variants.iter();

@@ -110,6 +110,11 @@ impl Store {
 }
 
 impl Run {
+    /// Whether `folder` is that of a run.
+    pub fn is_at(folder: &Path) -> bool {
+        folder.join(HEADER).is_file() && folder.join(TRIALS).is_dir()
+    }
+
     /// Reads a run folder. A trial that was cut off is read from its journal, as interrupted.
     pub fn open(folder: &Path) -> Result<Self> {
         let shown = folder.display();

@@ -69,7 +69,11 @@ pub(super) fn read_block(
             let call = earlier.iter().rfind(|block| block.facts.first() == Some(&called));
             let text = result_text(&value["content"]);
             extra = parts(&value["content"]).map(|part| attachment(part, earlier)).fold(extra, |sum, size| sum + size);
-            facts.push(Fact::Returned { id, outcome: outcome(value["is_error"] == true, &text) });
+            let outcome = outcome(value["is_error"] == true, &text);
+            facts.push(Fact::Returned { id, outcome });
+            if outcome == Outcome::Capped {
+                facts.extend(text.split(' ').find_map(|word| word.parse().ok()).map(|places| Fact::Cap { places }));
+            }
             (Kind::ToolResult, call.map(|call| call.label.clone()).unwrap_or_default(), text)
         }
         (_, "thinking" | "redacted_thinking") => {

@@ -143,6 +143,11 @@ pub fn control_request(body: Value) -> Value {
     json!({"type": "control_request", "request_id": OWN_HOOK, "request": body})
 }
 
+/// Whether `line` is the CLI's response to [`control_request`].
+pub fn answers_own_request(line: &Value) -> bool {
+    line["response"]["request_id"] == OWN_HOOK
+}
+
 pub fn hook_reply(request: &str) -> Value {
     json!({"type": "control_response", "response": {"subtype": "success", "request_id": request, "response": {}}})
 }

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 /// Stands for the trial's working folder in a stored response.
 pub const WORKSPACE: &str = "${agentfare:workspace}";
+const CREDENTIAL: &str = "[credential]";
 /// The working folder that every request is metered with, wherever it really ran.
 const TYPICAL_WORKSPACE: &str = "/home/user/project";
 
@@ -75,6 +76,14 @@ impl Locals {
         self.insert(id, agent_placeholder(spawn), None);
     }
 
+    /// Keeps a credential out of whatever is stored, should a response quote it.
+    pub fn add_secret(&mut self, secret: &str) {
+        // A dummy of a few letters would also be found in ordinary words.
+        if secret.len() >= 8 {
+            self.insert(secret, CREDENTIAL.to_owned(), None);
+        }
+    }
+
     fn insert(&mut self, actual: &str, placeholder: String, typical: Option<String>) {
         // The root folder is in every path.
         if actual.len() > 1 {
@@ -113,7 +122,8 @@ impl Locals {
 
     /// Puts this trial's values in a stored text.
     pub fn reveal(&self, text: &str) -> String {
-        let named = self.values.iter().filter(|local| text.contains(&local.placeholder));
+        let named =
+            self.values.iter().filter(|local| local.placeholder != CREDENTIAL && text.contains(&local.placeholder));
         named.fold(text.to_owned(), |text, local| text.replace(&local.placeholder, &local.actual))
     }
 }

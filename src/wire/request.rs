@@ -32,6 +32,10 @@ pub struct Parsed {
 }
 
 impl Parsed {
+    pub fn offers_tools(&self) -> bool {
+        self.view.blocks.first().is_some_and(|block| matches!(block.kind, Kind::Tool | Kind::DeferredTool))
+    }
+
     /// Whether the words that the model is to answer end with `brief`, as a subagent's first request does.
     pub fn is_briefed_with(&self, brief: &str) -> bool {
         let unanswered =

@@ -127,6 +127,10 @@ struct ServerToolUse {
 }
 
 impl Usage {
+    pub fn has_input(&self) -> bool {
+        self.input_tokens.is_some()
+    }
+
     /// Whether both the input and the output were counted.
     pub fn is_complete(&self) -> bool {
         self.input_tokens.is_some() && self.output_tokens.is_some()

@@ -97,6 +97,8 @@ pub enum Fact {
     Called { id: SmolStr },
     /// A tool call came back.
     Returned { id: SmolStr, outcome: Outcome },
+    /// A refusal says how many subagents may run at once.
+    Cap { places: usize },
     /// The background task that the call started has ended.
     Notified { id: SmolStr, failed: bool },
     /// The block holds a text that the scenario watches for.
@@ -133,6 +135,11 @@ impl View {
     /// How many responses of the model the request holds.
     pub fn turn(&self) -> usize {
         self.blocks.iter().filter(|block| block.opens && block.kind.is_output()).count()
+    }
+
+    /// A hash of the whole request, with volatile values masked.
+    pub fn fingerprint(&self) -> u64 {
+        self.blocks.iter().fold(hash(self.model.as_bytes()), |hash, block| chain(hash, block.hash))
     }
 
     /// A hash of the words that began the conversation.

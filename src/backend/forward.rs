@@ -1,0 +1,100 @@
+//! Passing one exchange to the upstream and back, bytes unchanged and as they arrive.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use axum::http::{HeaderMap, StatusCode, header};
+use bytes::Bytes;
+
+use super::upstream::{Upstream, strip_hop_headers};
+use super::{Exchange, Outlet};
+use crate::trial::Break;
+use crate::wire::emit;
+
+/// The headers that are stored with a response. Others can name the account.
+const STEER_RETRIES: [&str; 3] = ["retry-after", "retry-after-ms", "x-should-retry"];
+
+/// What passed, told before the client gets it, so that the record has cause before effect.
+#[derive(Debug)]
+pub enum Flow {
+    Chunk(Bytes),
+    /// The stream is over.
+    End(Option<Break>),
+    /// A response that is not a stream.
+    Whole {
+        status: u16,
+        headers: BTreeMap<String, String>,
+        body: Bytes,
+    },
+    /// The upstream points elsewhere. The client is not told, since it would follow around the gateway.
+    Redirect,
+}
+
+pub(super) async fn forward(upstream: Arc<Upstream>, exchange: Exchange, tell: impl Fn(Flow)) {
+    let Exchange { parts, body, mut outlet } = exchange;
+    let target = parts.uri.path_and_query().map_or("", |target| target.as_str());
+    let sent = tokio::select! {
+        sent = upstream.send(parts.method, target, parts.headers, body) => sent,
+        () = outlet.abandoned() => return tell(Flow::End(Some(Break::Abandoned))),
+    };
+    let mut response = match sent {
+        Ok(response) if response.status().is_redirection() => {
+            tell(Flow::Redirect);
+            return outlet.refuse(StatusCode::BAD_REQUEST, "the upstream redirects, and the credential never follows");
+        }
+        Ok(response) => response,
+        Err(error) => return fail(&upstream, error, outlet, tell),
+    };
+    let (status, mut headers) = (response.status(), response.headers().clone());
+    strip_hop_headers(&mut headers);
+    let streams =
+        headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
+    if !streams || !status.is_success() {
+        let body = match response.bytes().await {
+            Ok(body) => upstream.scrub(body),
+            Err(error) => return fail(&upstream, error, outlet, tell),
+        };
+        tell(Flow::Whole { status: status.as_u16(), headers: stored(&headers), body: body.clone() });
+        outlet.begin(status, headers);
+        return outlet.send(body);
+    }
+    outlet.begin(status, headers);
+    loop {
+        let chunk = tokio::select! {
+            chunk = response.chunk() => chunk,
+            () = outlet.abandoned() => return tell(Flow::End(Some(Break::Abandoned))),
+        };
+        match chunk {
+            Ok(Some(bytes)) => {
+                tell(Flow::Chunk(bytes.clone()));
+                outlet.send(bytes);
+            }
+            Ok(None) => return tell(Flow::End(None)),
+            Err(error) => return fail(&upstream, error, outlet, tell),
+        }
+    }
+}
+
+fn fail(upstream: &Upstream, error: reqwest::Error, mut outlet: Outlet, tell: impl Fn(Flow)) {
+    if error.is_connect() {
+        // Nothing reached the upstream, so nothing is billed.
+        let cause = anyhow::Error::new(error.without_url());
+        let body = emit::error_body("api_error", &format!("agentfare: cannot reach {}: {cause:#}", upstream.host()));
+        tell(Flow::Whole {
+            status: StatusCode::BAD_GATEWAY.as_u16(),
+            headers: BTreeMap::new(),
+            body: body.to_string().into(),
+        });
+        return outlet.json(StatusCode::BAD_GATEWAY, &body);
+    }
+    tell(Flow::End(Some(Break::Reset)));
+    outlet.begin(StatusCode::OK, HeaderMap::new());
+    outlet.reset();
+}
+
+fn stored(headers: &HeaderMap) -> BTreeMap<String, String> {
+    STEER_RETRIES
+        .into_iter()
+        .filter_map(|name| Some((name.to_owned(), headers.get(name)?.to_str().ok()?.to_owned())))
+        .collect()
+}

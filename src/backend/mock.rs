@@ -1,0 +1,239 @@
+//! The scripted model behind the real client, on a virtual clock.
+
+use rust_decimal::Decimal;
+use rustc_hash::FxHashMap;
+use tokio::sync::oneshot;
+
+use super::outlet::Playback;
+use super::script::{RESUME_TOOL, Scripted};
+use super::{Arrival, Backend, Event, Recorder, Step};
+use crate::clock::{Agenda, Ledger, ToolKind, startup_ms, tool_ms};
+use crate::pricing::Prices;
+use crate::scenario::{Script, Settings};
+use crate::trial::{Count, Ending, Moment, Role, Said, Trial};
+use crate::wire::{Charge, Charges, Fact, Kind, is_agent_tool};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Due {
+    Block { call: usize, index: usize },
+    End { call: usize },
+    Fixture { tool: usize },
+}
+
+/// How the CLI runs the tool `name`.
+pub fn tool_kind(settings: &Settings, name: &str) -> ToolKind {
+    match settings.fixture(name) {
+        Some(fixture) => ToolKind { timed: true, overlaps: fixture.read_only },
+        None if is_agent_tool(name) => ToolKind { timed: true, overlaps: true },
+        None => ToolKind { timed: name == RESUME_TOOL, overlaps: matches!(name, "Read" | "Glob" | "Grep") },
+    }
+}
+
+pub struct Mock<'a> {
+    settings: &'a Settings,
+    prices: &'a Prices,
+    model: Scripted<'a>,
+    ledger: Ledger,
+    agenda: Agenda<Due>,
+    /// Requests and fixture calls of this instant. They are taken up in a fixed order once all are in.
+    arrived: Vec<(usize, Arrival)>,
+    called: Vec<usize>,
+    playing: FxHashMap<usize, (Playback, Charges)>,
+    held: FxHashMap<usize, oneshot::Sender<()>>,
+    /// The tool calls that started a subagent in the background.
+    launched: Vec<usize>,
+    spent: Decimal,
+}
+
+impl<'a> Mock<'a> {
+    pub fn new(settings: &'a Settings, script: &'a Script, prices: &'a Prices) -> Self {
+        let (ledger, arrived, called, playing, held, launched, spent) = Default::default();
+        let (model, agenda) =
+            (Scripted::new(settings, script, prices), Agenda::starting_at(startup_ms(&settings.latency)));
+        Self { settings, prices, model, ledger, agenda, arrived, called, playing, held, launched, spent }
+    }
+
+    /// Works out the response to a request, and returns its parts with their times.
+    fn answer(&mut self, recorder: &mut Recorder, agent: usize, arrival: Arrival) -> Result<Vec<(u64, Due)>, Ending> {
+        let call = recorder.open(agent, &arrival.request, self.agenda.now_ms())?;
+        for fact in recorder.trial.new_blocks(call).flat_map(|block| &block.facts) {
+            if let Fact::Notified { id, .. } = fact {
+                self.ledger.delivered(id);
+            }
+        }
+        let reply = self.model.answer(&recorder.trial, call);
+        let record = &mut recorder.trial.calls[call];
+        record.begun_ms = Some(reply.begun_ms);
+        let mut response = reply.response(&record.model, call);
+        response.content = reply
+            .says
+            .iter()
+            .map(|(ms, say)| Said { at: Moment::at(*ms), block: say.block(), unfinished: false })
+            .collect();
+        let charges =
+            (!reply.missing_model).then(|| Charge::new(record.model.clone(), reply.tokens)).into_iter().collect();
+        self.playing.insert(call, (Playback::new(arrival.exchange.outlet, response, arrival.request.stream), charges));
+        let blocks = reply.says.iter().enumerate().map(|(index, (ms, _))| (*ms, Due::Block { call, index }));
+        Ok(blocks.chain([(reply.ended_ms, Due::End { call })]).collect())
+    }
+
+    fn release(&mut self, recorder: &mut Recorder, agent: usize, due: Due, ms: u64) -> Step {
+        match due {
+            Due::Block { call, index } => {
+                let Some((playback, _)) = self.playing.get_mut(&call) else { return Ok(()) };
+                if let Some(tool) = recorder.said(call, playback.response.content[index].block.clone(), false, ms) {
+                    let tool = &recorder.trial.tools[tool];
+                    self.ledger.asked_for(agent, tool.id.clone(), tool_kind(self.settings, &tool.name));
+                }
+                playback.block(index, &recorder.locals);
+            }
+            Due::End { call } => {
+                let Some((mut playback, charges)) = self.playing.remove(&call) else { return Ok(()) };
+                self.spent += charges.iter().map(|charge| self.prices.cost(charge, None).known).sum::<Decimal>();
+                recorder.close(call, playback.response.clone(), (charges, Count::Modelled), ms)?;
+                let ends_turn = playback.response.message["stop_reason"] == "end_turn";
+                self.ledger.answered(agent, ends_turn && recorder.trial.agents[agent].role == Role::Lead);
+                playback.usage();
+                playback.end(&recorder.locals);
+            }
+            Due::Fixture { tool } => {
+                recorder.fixture_answered(tool, ms);
+                self.ledger.tool_done(agent, &recorder.trial.tools[tool].id);
+                self.held.remove(&tool);
+            }
+        }
+        Ok(())
+    }
+
+    fn is_over_budget(&self) -> bool {
+        self.settings.max_budget_usd.and_then(|cap| Decimal::try_from(cap).ok()).is_some_and(|cap| self.spent >= cap)
+    }
+
+    /// What the client has yet to do before the clock may move. A client that cannot be seen owes nothing.
+    fn awaited(&self, recorder: &Recorder) -> Option<String> {
+        recorder.trial.results.as_ref()?;
+        if let Some((agent, debt)) = self.ledger.debt() {
+            return Some(format!("{debt} of {}", recorder.trial.agents[agent].name));
+        }
+        // An idle CLI looks at its own cap only now and then, and stops its background subagents when it does.
+        let stops_work =
+            self.is_over_budget() && self.ledger.is_resting(0) && self.playing.len() + self.arrived.len() > 0;
+        stops_work.then(|| "the client to stop at max_budget_usd".to_owned())
+    }
+}
+
+impl Backend for Mock<'_> {
+    fn now_ms(&self) -> u64 {
+        self.agenda.now_ms()
+    }
+
+    fn request(&mut self, recorder: &mut Recorder, agent: usize, arrival: Arrival) -> Step {
+        let sender = &recorder.trial.agents[agent];
+        // The client makes these in the middle of something that the ledger waits for, so they cannot be held.
+        if sender.role != Role::Lead && sender.spawn.is_none() {
+            let parts = self.answer(recorder, agent, arrival)?;
+            return parts.into_iter().try_for_each(|(ms, due)| self.release(recorder, agent, due, ms));
+        }
+        let mut unanswered = arrival.request.view.blocks.iter().rev().take_while(|block| !block.kind.is_output());
+        self.ledger.requested(agent, unanswered.any(|block| block.kind == Kind::Notification));
+        self.arrived.push((agent, arrival));
+        Ok(())
+    }
+
+    fn fixture(&mut self, recorder: &mut Recorder, tool: usize, release: oneshot::Sender<()>) {
+        self.ledger.tool_busy(recorder.agent_of(tool), &recorder.trial.tools[tool].id);
+        self.held.insert(tool, release);
+        self.called.push(tool);
+    }
+
+    fn event(&mut self, recorder: &mut Recorder, event: Event) -> Step {
+        let trial = &recorder.trial;
+        match event {
+            Event::Started { agent, tool, background } => {
+                self.ledger.started(agent);
+                if background == Some(true) {
+                    self.launched.push(tool);
+                    self.ledger.tool_done(recorder.agent_of(tool), &trial.tools[tool].id);
+                } else {
+                    self.ledger.tool_busy(recorder.agent_of(tool), &trial.tools[tool].id);
+                }
+            }
+            Event::Ended { agent, tool } => {
+                // A subagent that the client has stopped reads no more of its response.
+                self.arrived.retain(|(sender, _)| *sender != agent);
+                self.playing.retain(|&call, _| trial.calls[call].agent != agent);
+                self.ledger.ended(agent, trial.root(agent));
+                if let Some(tool) = tool {
+                    self.ledger.tool_done(recorder.agent_of(tool), &trial.tools[tool].id);
+                    if self.launched.contains(&tool) {
+                        self.ledger.post(trial.tools[tool].id.clone(), recorder.agent_of(tool), trial.root(agent));
+                    }
+                }
+            }
+            Event::ToolBack(tool) => self.ledger.tool_done(recorder.agent_of(tool), &trial.tools[tool].id),
+            Event::Result(index) => {
+                let Trial { results: Some(results), calls, .. } = &mut recorder.trial else { return Ok(()) };
+                let result = &mut results[index];
+                if result.turns > 0 || result.is_error {
+                    self.ledger.rested(result.agent);
+                } else if let Some(call) = calls.iter().rfind(|call| call.agent == result.agent && call.ended.is_none())
+                {
+                    // An empty result comes just before a wake-up, whose request has overtaken its line.
+                    result.at.ms = call.sent.ms;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn pause(&mut self, ms: u64) {
+        self.agenda.skip(ms);
+    }
+
+    fn advance(&mut self, recorder: &mut Recorder) -> Step {
+        while self.awaited(recorder).is_none() {
+            self.arrived.sort_by_key(|(agent, _)| *agent);
+            for (agent, arrival) in std::mem::take(&mut self.arrived) {
+                self.answer(recorder, agent, arrival)?
+                    .into_iter()
+                    .for_each(|(ms, due)| self.agenda.add(ms, agent, due));
+            }
+            self.called.sort_unstable();
+            for tool in std::mem::take(&mut self.called) {
+                let fixture = self.settings.fixture(&recorder.trial.tools[tool].name);
+                let takes = fixture.map_or(0, |fixture| tool_ms(fixture, &self.settings.latency));
+                self.agenda.add(self.agenda.now_ms() + takes, recorder.agent_of(tool), Due::Fixture { tool });
+            }
+            if self.playing.is_empty() && self.held.is_empty() {
+                break;
+            }
+            let Some((agent, due)) = self.agenda.advance() else { break };
+            self.release(recorder, agent, due, self.agenda.now_ms())?;
+        }
+        Ok(())
+    }
+
+    fn stalled(&self, recorder: &Recorder) -> Option<Ending> {
+        let at_work = recorder.runs_own_tool(|name| !tool_kind(self.settings, name).timed);
+        self.awaited(recorder)
+            .filter(|_| !at_work)
+            .map(|awaited| Ending::Failed(format!("the client stalled, owing {awaited}")))
+    }
+
+    fn finish(&mut self, recorder: &mut Recorder) {
+        let trial = &mut recorder.trial;
+        trial.checks.extend(self.model.shortfalls());
+        // The input of a call that the client abandoned is billed all the same.
+        for call in trial.calls.iter_mut().filter(|call| call.ended.is_none()) {
+            call.count = Count::AtLeast;
+        }
+        // Tools that the client runs itself take no virtual time, however late their lines came.
+        for tool in trial.tools.iter_mut().filter(|tool| !tool_kind(self.settings, &tool.name).timed) {
+            tool.ended.iter_mut().for_each(|end| end.ms = tool.asked_ms);
+        }
+        // Without the client's lines nothing was held, so the clock is right only if calls came one by one.
+        if trial.results.is_none() && trial.agents.iter().any(|agent| agent.role.is_subagent()) {
+            trial.duration_ms = None;
+        }
+    }
+}

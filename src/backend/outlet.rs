@@ -1,0 +1,158 @@
+//! The way back to a client that waits for a response, and playing a stored response down it.
+
+use std::io;
+
+use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
+use bytes::Bytes;
+use serde_json::Value;
+use tokio::sync::{mpsc, oneshot};
+
+use crate::trial::{Break, Response};
+use crate::wire::{Locals, emit, rewrite_strings};
+
+/// The beginning of a response. An error in the body breaks the connection.
+#[derive(Debug)]
+pub struct Head {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub body: mpsc::UnboundedReceiver<io::Result<Bytes>>,
+}
+
+/// Dropping it ends the response. A client that has gone is no error: it is not sent anything more.
+#[derive(Debug)]
+pub struct Outlet {
+    head: Option<(oneshot::Sender<Head>, mpsc::UnboundedReceiver<io::Result<Bytes>>)>,
+    body: mpsc::UnboundedSender<io::Result<Bytes>>,
+}
+
+impl Outlet {
+    pub fn new() -> (Self, oneshot::Receiver<Head>) {
+        let (head, awaited) = oneshot::channel();
+        let (body, chunks) = mpsc::unbounded_channel();
+        (Self { head: Some((head, chunks)), body }, awaited)
+    }
+
+    pub fn begin(&mut self, status: StatusCode, headers: HeaderMap) {
+        if let Some((head, body)) = self.head.take() {
+            let _ = head.send(Head { status, headers, body });
+        }
+    }
+
+    pub fn send(&self, bytes: impl Into<Bytes>) {
+        let _ = self.body.send(Ok(bytes.into()));
+    }
+
+    pub fn reset(self) {
+        let _ = self.body.send(Err(io::ErrorKind::ConnectionReset.into()));
+    }
+
+    /// Waits until the client hangs up.
+    pub async fn abandoned(&mut self) {
+        match &mut self.head {
+            Some((head, _)) => head.closed().await,
+            None => self.body.closed().await,
+        }
+    }
+
+    pub fn json(mut self, status: StatusCode, body: &Value) {
+        self.begin(status, content_type("application/json"));
+        self.send(body.to_string());
+    }
+
+    /// Answers with an error of agentfare's own, which clients do not retry.
+    pub fn refuse(self, status: StatusCode, message: &str) {
+        let kind = match status {
+            StatusCode::UNAUTHORIZED => "authentication_error",
+            StatusCode::NOT_FOUND => "not_found_error",
+            StatusCode::PAYLOAD_TOO_LARGE => "request_too_large",
+            _ => "invalid_request_error",
+        };
+        self.json(status, &emit::error_body(kind, &format!("agentfare: {message}")));
+    }
+}
+
+fn content_type(kind: &'static str) -> HeaderMap {
+    HeaderMap::from_iter([(header::CONTENT_TYPE, HeaderValue::from_static(kind))])
+}
+
+/// Sends a response piece by piece, or in one body at its end if the client did not ask for a stream.
+#[derive(Debug)]
+pub struct Playback {
+    outlet: Outlet,
+    pub response: Response,
+    streams: bool,
+    begun: bool,
+}
+
+impl Playback {
+    pub fn new(outlet: Outlet, response: Response, stream: bool) -> Self {
+        Self { outlet, streams: stream && response.status == 200, response, begun: false }
+    }
+
+    fn begin(&mut self, kind: &'static str) {
+        let mut headers = content_type(kind);
+        let stored = |(name, value): (&String, &String)| {
+            Some((HeaderName::try_from(name).ok()?, HeaderValue::try_from(value).ok()?))
+        };
+        headers.extend(self.response.headers.iter().filter_map(stored));
+        self.outlet.begin(StatusCode::from_u16(self.response.status).unwrap_or(StatusCode::BAD_GATEWAY), headers);
+    }
+
+    fn event(&mut self, event: String) {
+        if !std::mem::replace(&mut self.begun, true) {
+            self.begin("text/event-stream");
+            if self.response.message.is_object() {
+                self.outlet.send(emit::start(&self.response.message));
+            }
+        }
+        self.outlet.send(event);
+    }
+
+    fn revealed(&self, index: usize, locals: &Locals) -> Value {
+        let mut block = self.response.content[index].block.clone();
+        rewrite_strings(&mut block, &|text| locals.reveal(text));
+        block
+    }
+
+    pub fn block(&mut self, index: usize, locals: &Locals) {
+        if self.streams {
+            self.event(emit::block(index, &self.revealed(index, locals), !self.response.content[index].unfinished));
+        }
+    }
+
+    pub fn usage(&mut self) {
+        if self.streams && (!self.response.cut || self.response.message["stop_reason"].is_string()) {
+            self.event(emit::delta(&self.response.message));
+        }
+    }
+
+    /// Ends the response. If it was the client that hung up, the connection is returned, to be held until it does so again.
+    pub fn end(mut self, locals: &Locals) -> Option<Outlet> {
+        if self.response.broken == Some(Break::Abandoned) {
+            return Some(self.outlet);
+        }
+        if self.streams {
+            let error = self.response.error.as_ref().map(emit::error_event);
+            self.event(error.unwrap_or_else(|| if self.response.cut { String::new() } else { emit::stop() }));
+        } else {
+            self.begin("application/json");
+            let content = (0..self.response.content.len()).map(|index| self.revealed(index, locals));
+            self.outlet.send(match &self.response.message {
+                Value::String(page) => page.clone(),
+                message if self.response.status == 200 => emit::whole(message, content),
+                error => error.to_string(),
+            });
+        }
+        if self.response.broken == Some(Break::Reset) {
+            self.outlet.reset();
+        }
+        None
+    }
+
+    /// Sends everything at once.
+    pub fn all(mut self, locals: &Locals) {
+        (0..self.response.content.len()).for_each(|index| self.block(index, locals));
+        self.usage();
+        self.end(locals);
+    }
+}

@@ -1,0 +1,269 @@
+//! Writes what the gateway and the client are seen to do into a trial.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use serde_json::Value;
+use smol_str::SmolStr;
+
+use super::Step;
+use super::roster::{Roster, Sender, Spawn};
+use crate::trial::{
+    Call, Count, Ending, Journal, Moment, Notice, Request, Response, ResultMessage, Role, Said, Store, ToolCall, Trial,
+};
+use crate::wire::line::{Line, TurnResult};
+use crate::wire::{Charges, Fact, Locals, Outcome, Parsed, is_agent_tool, rewrite_strings};
+
+/// What a line of the client meant for the trial. Tools and agents are known by their index.
+#[derive(Clone, Copy, Debug)]
+pub enum Event {
+    Started { agent: usize, tool: usize, background: Option<bool> },
+    Ended { agent: usize, tool: Option<usize> },
+    ToolBack(usize),
+    Result(usize),
+}
+
+pub struct Recorder {
+    pub trial: Trial,
+    pub locals: Locals,
+    roster: Roster,
+    journal: Option<Journal>,
+    /// Where the text of requests is kept, if it is.
+    texts: Option<Arc<Store>>,
+    order: u32,
+    /// Each agent's last call, with the exact hashes of its request.
+    last: FxHashMap<usize, (usize, Vec<u64>)>,
+    tools: FxHashMap<SmolStr, usize>,
+    /// The tool call that last started or resumed each subagent.
+    started_by: FxHashMap<usize, usize>,
+    /// How the trial ends if the last result so far is its last.
+    pub(super) ending: Option<Ending>,
+    pub client_version: Option<String>,
+}
+
+impl Recorder {
+    pub fn new(trial: Trial, locals: Locals, journal: Option<Journal>, texts: Option<Arc<Store>>) -> Self {
+        let (last, tools, started_by) = Default::default();
+        Self {
+            trial,
+            locals,
+            roster: Roster::default(),
+            journal,
+            texts,
+            order: 0,
+            last,
+            tools,
+            started_by,
+            ending: None,
+            client_version: None,
+        }
+    }
+
+    fn moment(&mut self, ms: u64) -> Moment {
+        self.order += 1;
+        Moment { ms, order: self.order }
+    }
+
+    pub fn tool(&self, id: &str) -> Option<usize> {
+        self.tools.get(id).copied()
+    }
+
+    pub fn agent_of(&self, tool: usize) -> usize {
+        self.trial.calls[self.trial.tools[tool].call].agent
+    }
+
+    /// Whether the client runs a tool of its own, which can take any time.
+    pub fn runs_own_tool(&self, is_own: impl Fn(&str) -> bool) -> bool {
+        self.trial.tools.iter().any(|tool| tool.ended.is_none() && !is_agent_tool(&tool.name) && is_own(&tool.name))
+    }
+
+    pub(super) fn identify(&mut self, sender: &Sender, request: &Parsed, ms: u64) -> Option<usize> {
+        let known = self.trial.agents.len();
+        let index = self.roster.identify(&mut self.trial, sender, request, ms)?;
+        let agent = &self.trial.agents[index];
+        match (&sender.agent, &agent.spawn, &sender.session) {
+            _ if index < known => {}
+            (Some(id), Some(spawn), _) => self.locals.add_agent(id, spawn),
+            (None, None, Some(session)) if agent.role == Role::Lead => {
+                self.locals
+                    .add_session(session, self.trial.agents.iter().filter(|agent| agent.role == Role::Lead).count());
+            }
+            _ => {}
+        }
+        Some(index)
+    }
+
+    /// Adds a call that is being sent, and journals it before it can cost anything.
+    pub fn open(&mut self, agent: usize, request: &Parsed, ms: u64) -> Result<usize, Ending> {
+        let view = &request.view;
+        let hashes: Vec<_> = view.blocks.iter().map(|block| block.exact).collect();
+        // A fork begins like its parent. Any other first request stands alone, so that its blocks are its own.
+        let parent = self.trial.agents[agent].parent.filter(|_| self.trial.agents[agent].role == Role::Fork);
+        let base = self.last.get(&agent).or_else(|| self.last.get(&parent?));
+        let kept = base.map_or(0, |(_, earlier)| earlier.iter().zip(&hashes).take_while(|(a, b)| a == b).count());
+        let added = view.blocks[kept..].to_vec();
+        let stored = Request {
+            base: base.map(|(call, _)| *call),
+            kept,
+            added,
+            markers: view.markers.clone(),
+            settings: view.settings,
+        };
+        for (block, text) in view.blocks.iter().zip(&request.texts).skip(kept) {
+            if let Some(store) = &self.texts {
+                store
+                    .keep_text(block.hash, &self.locals.conceal(text))
+                    .map_err(|error| Ending::Failed(format!("{error:#}")))?;
+            }
+            for fact in &block.facts {
+                if let Fact::Returned { id, outcome } = fact {
+                    self.tool_back(id, Some(*outcome), ms);
+                }
+            }
+        }
+        let (index, sent) = (self.trial.calls.len(), self.moment(ms));
+        self.trial.calls.push(Call {
+            agent,
+            model: view.model.clone(),
+            sent,
+            request: Some(stored),
+            ..Call::default()
+        });
+        self.last.insert(agent, (index, hashes));
+        self.journal(index).map(|()| index)
+    }
+
+    /// Adds a content block to a call's response. Returns the tool call that it makes, if it makes one.
+    pub fn said(&mut self, call: usize, mut block: Value, unfinished: bool, ms: u64) -> Option<usize> {
+        rewrite_strings(&mut block, &|text| self.locals.conceal(text));
+        let text = |value: &Value| SmolStr::new(value.as_str().unwrap_or_default());
+        let tool = (block["type"] == "tool_use" && !unfinished).then(|| {
+            let (id, name, input) = (text(&block["id"]), text(&block["name"]), &block["input"]);
+            if let Some(brief) = input["prompt"].as_str().filter(|_| is_agent_tool(&name)) {
+                let agent_type = input["subagent_type"].as_str().unwrap_or("general-purpose").into();
+                let spawn = Spawn {
+                    id: id.clone(),
+                    parent: self.trial.calls[call].agent,
+                    agent_type,
+                    description: text(&input["description"]),
+                };
+                self.roster.expect(spawn, self.locals.mask(&self.locals.reveal(brief)));
+            }
+            self.tools.insert(id.clone(), self.trial.tools.len());
+            self.trial.tools.push(ToolCall { id, name, call, asked_ms: ms, ..ToolCall::default() });
+            self.trial.tools.len() - 1
+        });
+        let at = self.moment(ms);
+        self.trial.calls[call].response.get_or_insert_default().content.push(Said { at, block, unfinished });
+        tool
+    }
+
+    /// Ends a call. The content is what [`Recorder::said`] has been given.
+    pub fn close(&mut self, index: usize, mut response: Response, bill: (Charges, Count), ms: u64) -> Step {
+        for value in std::iter::once(&mut response.message).chain(&mut response.error) {
+            rewrite_strings(value, &|text| self.locals.conceal(text));
+        }
+        let ended = Some(self.moment(ms));
+        let call = &mut self.trial.calls[index];
+        response.content = call.response.take().unwrap_or_default().content;
+        (call.response, call.ended, (call.charges, call.count)) = (Some(response), ended, bill);
+        if call.failed() {
+            self.roster.call_failed(call.agent);
+        }
+        self.journal(index)
+    }
+
+    fn journal(&mut self, call: usize) -> Step {
+        let noted = self.journal.as_mut().map_or(Ok(()), |journal| journal.note(&self.trial, call));
+        noted.map_err(|error| Ending::Failed(format!("cannot write to the run's folder: {error}")))
+    }
+
+    /// agentfare answers a fixture tool.
+    pub fn fixture_answered(&mut self, tool: usize, ms: u64) {
+        self.trial.tools[tool].ended = Some(self.moment(ms));
+        self.trial.tools[tool].fixture = true;
+    }
+
+    fn tool_back(&mut self, id: &str, outcome: Option<Outcome>, ms: u64) -> Option<Event> {
+        let (index, at) = (self.tool(id)?, self.moment(ms));
+        let tool = &mut self.trial.tools[index];
+        tool.ended.get_or_insert(at);
+        tool.outcome = outcome.or(tool.outcome);
+        if outcome.is_some_and(Outcome::is_error) {
+            self.roster.cancel(id);
+        }
+        Some(Event::ToolBack(index))
+    }
+
+    pub(super) fn line(&mut self, line: Line, ms: u64) -> Vec<Event> {
+        match line {
+            Line::Returned(tools) => {
+                return tools.iter().filter_map(|(id, outcome)| self.tool_back(id, Some(*outcome), ms)).collect();
+            }
+            Line::Hook { tool, .. } => self.tool_back(&tool, None, ms),
+            Line::Result(result) => Some(self.result(result, ms)),
+            Line::TaskStarted { task, tool, agent_type, background } => self.tool(&tool).map(|index| {
+                let spawn = Spawn {
+                    id: tool,
+                    parent: self.agent_of(index),
+                    agent_type: agent_type.unwrap_or("subagent".into()),
+                    ..Spawn::default()
+                };
+                let agent = self.roster.announce(&mut self.trial, &task, spawn, ms);
+                let record = &mut self.trial.agents[agent];
+                (record.background, record.ended_ms) = (record.background.or(background), None);
+                record.spawn.iter().for_each(|spawn| self.locals.add_agent(&task, spawn));
+                self.started_by.insert(agent, index);
+                Event::Started { agent, tool: index, background }
+            }),
+            Line::TaskEnded { task, failed } => self.roster.known(&task).map(|agent| {
+                let (at, tool) = (self.moment(ms), self.started_by.get(&agent).copied());
+                (self.trial.agents[agent].ended_ms, self.trial.agents[agent].failed) = (Some(ms), failed);
+                self.trial.notices.push(Notice {
+                    agent,
+                    tool: tool.map(|tool| self.trial.tools[tool].id.clone()).unwrap_or_default(),
+                    at,
+                });
+                Event::Ended { agent, tool }
+            }),
+            Line::Init { version } => {
+                self.client_version = version;
+                None
+            }
+            Line::Idle | Line::Asked { .. } | Line::Rejected(_) => None,
+        }
+        .into_iter()
+        .collect()
+    }
+
+    fn result(&mut self, result: TurnResult, ms: u64) -> Event {
+        let text = self.locals.conceal(&result.text);
+        self.ending = Some(match result.subtype.as_str() {
+            "error_max_turns" => Ending::MaxTurns,
+            "error_max_budget_usd" => Ending::MaxBudget,
+            _ if result.is_error => Ending::Error(text.clone()),
+            _ => Ending::Completed,
+        });
+        let (agent, at) = (self.roster.lead(&mut self.trial, &result.session, ms), self.moment(ms));
+        let TurnResult { turns, total_cost_usd, total_output_tokens, is_error, .. } = result;
+        let results = self.trial.results.get_or_insert_default();
+        results.push(ResultMessage { agent, at, turns, total_cost_usd, total_output_tokens, is_error, text });
+        Event::Result(results.len() - 1)
+    }
+
+    /// Fills in what can only be told at the end.
+    pub(super) fn conclude(&mut self) {
+        let trial = &mut self.trial;
+        for (&index, &(call, _)) in &self.last {
+            let agent = &mut trial.agents[index];
+            agent.ended_ms = agent.ended_ms.or(trial.calls[call].ended.map(|end| end.ms));
+            // Without the client's lines, only the acknowledgement tells how a subagent ran.
+            let outcome = agent.spawn.as_ref().and_then(|spawn| trial.tools[*self.tools.get(spawn)?].outcome);
+            agent.background = agent.background.or(outcome.map(|outcome| outcome == Outcome::Launched));
+        }
+        // Each session keeps a running total of its own.
+        let totals: FxHashMap<_, _> =
+            trial.results.iter().flatten().map(|result| (result.agent, result.total_cost_usd)).collect();
+        trial.client_cost_usd = if totals.is_empty() { None } else { totals.into_values().sum() };
+    }
+}

@@ -1,0 +1,176 @@
+//! Which agent a request comes from.
+
+use rustc_hash::FxHashMap;
+use smol_str::{SmolStr, format_smolstr};
+
+use crate::trial::{Agent, Role, Trial};
+use crate::wire::Parsed;
+
+/// What a request's headers say of its sender. Old CLI versions and other programs say nothing.
+#[derive(Clone, Debug, Default)]
+pub struct Sender {
+    pub agent: Option<SmolStr>,
+    pub session: Option<SmolStr>,
+    pub class: Option<SmolStr>,
+}
+
+/// A spawn that a model has asked for.
+#[derive(Clone, Debug, Default)]
+pub struct Spawn {
+    pub id: SmolStr,
+    pub parent: usize,
+    pub agent_type: SmolStr,
+    pub description: SmolStr,
+}
+
+/// Adds agents to a trial under unique names.
+#[derive(Debug, Default)]
+pub struct Names {
+    counts: FxHashMap<SmolStr, u32>,
+}
+
+impl Names {
+    pub fn add(&mut self, trial: &mut Trial, agent: Agent) -> usize {
+        let count = self.counts.entry(agent.agent_type.clone()).or_default();
+        *count += 1;
+        let name = match *count {
+            1 if !agent.role.is_subagent() => agent.agent_type.clone(),
+            count => format_smolstr!("{}#{count}", agent.agent_type),
+        };
+        trial.agents.push(Agent { name, ..agent });
+        trial.agents.len() - 1
+    }
+
+    pub fn add_root(&mut self, trial: &mut Trial, role: Role, started_ms: u64) -> usize {
+        let agent_type = if role == Role::Side { "side" } else { "lead" }.into();
+        self.add(trial, Agent { role, agent_type, started_ms: Some(started_ms), ..Agent::default() })
+    }
+
+    pub fn add_subagent(&mut self, trial: &mut Trial, spawn: Spawn, started_ms: u64) -> usize {
+        self.add(
+            trial,
+            Agent {
+                role: if spawn.agent_type == "fork" { Role::Fork } else { Role::Fresh },
+                agent_type: spawn.agent_type,
+                description: spawn.description,
+                parent: Some(spawn.parent).filter(|&parent| parent < trial.agents.len()),
+                spawn: Some(spawn.id).filter(|id| !id.is_empty()),
+                started_ms: Some(started_ms),
+                ..Agent::default()
+            },
+        )
+    }
+}
+
+/// Where a conversation has got to, for clients that name no agent.
+#[derive(Clone, Copy, Debug)]
+struct Thread {
+    opening: u64,
+    turn: usize,
+    /// Its last call failed, so the same turn can come again.
+    may_retry: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Roster {
+    names: Names,
+    /// Agents by their id in the client, and leads by their session's.
+    by_id: FxHashMap<SmolStr, usize>,
+    /// The spawns that no agent has been matched with, each with its brief as a request would show it.
+    unclaimed: Vec<(Spawn, String)>,
+    threads: FxHashMap<usize, Thread>,
+    side: Option<usize>,
+}
+
+impl Roster {
+    pub fn expect(&mut self, spawn: Spawn, brief: String) {
+        self.unclaimed.push((spawn, brief));
+    }
+
+    pub fn cancel(&mut self, spawn: &str) {
+        self.unclaimed.retain(|(waiting, _)| waiting.id != spawn);
+    }
+
+    pub fn known(&self, id: &str) -> Option<usize> {
+        self.by_id.get(id).copied()
+    }
+
+    pub fn call_failed(&mut self, agent: usize) {
+        self.threads.entry(agent).and_modify(|thread| thread.may_retry = true);
+    }
+
+    /// The client says that `spawn` has started, or resumed, the agent `id`.
+    pub fn announce(&mut self, trial: &mut Trial, id: &SmolStr, spawn: Spawn, now_ms: u64) -> usize {
+        let asked = self
+            .unclaimed
+            .iter()
+            .position(|(waiting, _)| waiting.id == spawn.id)
+            .map(|place| self.unclaimed.remove(place).0);
+        let claimed = || trial.agents.iter().rposition(|agent| agent.spawn.as_ref() == Some(&spawn.id));
+        let agent = self.known(id).or_else(claimed).unwrap_or_else(|| {
+            let description = asked.map(|asked| asked.description).unwrap_or_default();
+            self.names.add_subagent(trial, Spawn { description, ..spawn }, now_ms)
+        });
+        self.by_id.insert(id.clone(), agent);
+        agent
+    }
+
+    /// The agent that sent `request`. `None` if it could be one of several spawns, and the client will say which.
+    pub fn identify(&mut self, trial: &mut Trial, sender: &Sender, request: &Parsed, now_ms: u64) -> Option<usize> {
+        let is_side = match &sender.class {
+            Some(class) => class != "main" && class != "subagent",
+            None => request.from_claude_code && sender.agent.is_none() && !request.offers_tools(),
+        };
+        let (opening, turn) = (request.view.opening(), request.view.turn());
+        // Without a class, a subagent's request can carry the lead's session and nothing else.
+        let id = sender.agent.as_ref().or(sender.session.as_ref().filter(|_| sender.class.is_some()));
+        let continues = |thread: &Thread| {
+            thread.opening == opening && (thread.turn < turn || thread.may_retry && thread.turn == turn)
+        };
+        let known = match id {
+            Some(id) => self.known(id),
+            None => self
+                .threads
+                .iter()
+                .filter(|(_, thread)| continues(thread))
+                .max_by_key(|(agent, thread)| (thread.turn, !**agent))
+                .map(|(agent, _)| *agent),
+        };
+        let may_be_spawned = sender.agent.is_some() || sender.class.is_none();
+        let mut briefed = (0..self.unclaimed.len())
+            .filter(|&place| may_be_spawned && request.is_briefed_with(&self.unclaimed[place].1));
+        let announced = sender.agent.is_some() && trial.results.is_some();
+        let agent = match (known, briefed.next(), briefed.next()) {
+            _ if is_side && sender.class.is_some() => return Some(self.side(trial, now_ms)),
+            (Some(agent), None, _) => agent,
+            (Some(agent), ..) if id.is_some() => agent,
+            (_, Some(_), Some(_)) if announced => return None,
+            (_, Some(place), _) => self.names.add_subagent(trial, self.unclaimed.remove(place).0, now_ms),
+            _ if is_side => return Some(self.side(trial, now_ms)),
+            _ if sender.agent.is_some() => {
+                let parent = sender.session.as_ref().and_then(|session| self.known(session)).unwrap_or(0);
+                self.names.add_subagent(
+                    trial,
+                    Spawn { parent, agent_type: "subagent".into(), ..Spawn::default() },
+                    now_ms,
+                )
+            }
+            _ => self.names.add_root(trial, Role::Lead, now_ms),
+        };
+        let session = sender.session.as_ref().filter(|_| trial.agents[agent].role == Role::Lead);
+        self.by_id.extend(sender.agent.iter().chain(session).map(|id| (id.clone(), agent)));
+        self.threads.insert(agent, Thread { opening, turn, may_retry: false });
+        Some(agent)
+    }
+
+    fn side(&mut self, trial: &mut Trial, now_ms: u64) -> usize {
+        *self.side.get_or_insert_with(|| self.names.add_root(trial, Role::Side, now_ms))
+    }
+
+    /// The lead of `session`, for a result that can come before any request.
+    pub fn lead(&mut self, trial: &mut Trial, session: &SmolStr, now_ms: u64) -> usize {
+        let agent = self.known(session).unwrap_or_else(|| self.names.add_root(trial, Role::Lead, now_ms));
+        self.by_id.insert(session.clone(), agent);
+        agent
+    }
+}

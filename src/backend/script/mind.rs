@@ -1,0 +1,97 @@
+//! What one agent of the scripted model knows: what its requests have shown, and what it has left to do.
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
+use smol_str::SmolStr;
+
+use crate::wire::{Block, Fact, Kind, Outcome};
+
+/// An item that is, or is to be, with a subagent.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Job {
+    pub item: usize,
+    /// A subagent has failed on it once, so the next runs on the parent's model.
+    pub second_try: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Mind {
+    pub offered: Vec<SmolStr>,
+    pub seen: Vec<SmolStr>,
+    /// The deferred tools that it has asked for.
+    pub searched: Vec<SmolStr>,
+    /// It has a task that it has not answered or reported on.
+    pub at_work: bool,
+    /// How many prompts or briefs it has taken up.
+    pub prompts: usize,
+    /// The last prompt for which it has resumed its subagents.
+    pub resumed_for: usize,
+    pub before_done: usize,
+    pub to_spawn: VecDeque<Job>,
+    /// The jobs that are out, by the id of the call that started them.
+    pub out: FxHashMap<SmolStr, Job>,
+    /// Each finished item, with the call that sent it out.
+    pub finished: Vec<(usize, SmolStr)>,
+    pub cap: Option<usize>,
+    /// Items that it is to do itself, once those in hand are done.
+    pub kept: Vec<usize>,
+    pub in_hand: Vec<usize>,
+    pub rounds_done: usize,
+    /// The steps whose results it is waiting for and needs.
+    pub needed: Vec<SmolStr>,
+    pub news: News,
+}
+
+/// What the latest request brought.
+#[derive(Debug, Default)]
+pub(super) struct News {
+    pub notified: bool,
+    pub place_freed: bool,
+    pub capped: bool,
+    /// The needed tools that came back with an error.
+    pub errors: Vec<(SmolStr, Outcome)>,
+}
+
+impl Mind {
+    pub fn is_offered(&self, tool: &str) -> bool {
+        self.offered.iter().any(|name| name == tool)
+    }
+
+    pub fn has_seen(&self, text: &str) -> bool {
+        self.seen.iter().any(|seen| seen == text)
+    }
+
+    pub fn read(&mut self, block: &Block) {
+        if block.kind == Kind::Tool && !self.is_offered(&block.label) {
+            self.offered.push(block.label.clone());
+        }
+        for fact in &block.facts {
+            match fact {
+                Fact::Seen { text } if !self.has_seen(text) => self.seen.push(text.clone()),
+                Fact::Cap { places } => self.cap = Some(*places),
+                Fact::Returned { id, outcome } if outcome.is_error() && self.needed.contains(id) => {
+                    self.news.errors.push((block.label.clone(), *outcome));
+                }
+                Fact::Returned { id, outcome } if *outcome != Outcome::Launched => self.came_back(id, *outcome),
+                Fact::Notified { id, failed } => {
+                    self.news.notified = true;
+                    self.came_back(id, if *failed { Outcome::Failed } else { Outcome::Done });
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn came_back(&mut self, id: &SmolStr, outcome: Outcome) {
+        let Some(job) = self.out.remove(id) else { return };
+        self.news.place_freed |= !outcome.is_refusal();
+        self.news.capped |= outcome == Outcome::Capped;
+        match outcome {
+            Outcome::Capped => self.to_spawn.push_back(job),
+            Outcome::Failed if !job.second_try => self.to_spawn.push_back(Job { second_try: true, ..job }),
+            Outcome::Failed | Outcome::Refused => self.kept.push(job.item),
+            Outcome::Done | Outcome::Launched => self.finished.push((job.item, id.clone())),
+        }
+    }
+}

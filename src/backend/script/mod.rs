@@ -1,0 +1,137 @@
+//! The scripted model: a policy that decides what to say, a meter that bills it, and a latency that times it.
+//! It reads only the trial's record, so the real CLI and `sim` get the same answers.
+
+mod mind;
+mod policy;
+mod say;
+
+use serde_json::{Value, json};
+use smol_str::SmolStr;
+
+use crate::clock::Speed;
+use crate::meter::{Cache, Meter, Prefix};
+use crate::pricing::Prices;
+use crate::scenario::{Latency, Script, Settings, names_model};
+use crate::trial::{Check, Response, Trial};
+use crate::wire::{Tokens, emit, usage_json};
+use policy::Policy;
+pub use say::{RESUME_TOOL, SEARCH_TOOL, Say, ToolUse};
+
+/// A response, with the virtual time of each part.
+#[derive(Debug, Default)]
+pub struct Reply {
+    /// The key lacks the model, so the response is a 404.
+    pub missing_model: bool,
+    pub tokens: Tokens,
+    pub begun_ms: u64,
+    /// Each block, and when it ends.
+    pub says: Vec<(u64, Say)>,
+    pub ended_ms: u64,
+}
+
+pub struct Scripted<'a> {
+    script: &'a Script,
+    latency: &'a Latency,
+    prices: &'a Prices,
+    policy: Policy<'a>,
+    cache: Cache,
+    models: Vec<(SmolStr, Meter, Speed)>,
+    /// Each agent's last call, and the prefix of its request.
+    prefixes: Vec<Option<(usize, Prefix)>>,
+}
+
+impl<'a> Scripted<'a> {
+    pub fn new(settings: &'a Settings, script: &'a Script, prices: &'a Prices) -> Self {
+        let policy = Policy::new(settings, script);
+        Self {
+            script,
+            latency: &settings.latency,
+            prices,
+            policy,
+            cache: Cache::default(),
+            models: Vec::new(),
+            prefixes: Vec::new(),
+        }
+    }
+
+    fn model(&mut self, name: &SmolStr) -> (Meter, Speed) {
+        let known = self.models.iter().position(|(known, ..)| known == name).unwrap_or_else(|| {
+            self.models.push((name.clone(), Meter::new(name, self.prices), Speed::of(name, self.latency)));
+            self.models.len() - 1
+        });
+        (self.models[known].1, self.models[known].2)
+    }
+
+    /// Answers the request of a call that has just been added to `trial`.
+    pub fn answer(&mut self, trial: &Trial, index: usize) -> Reply {
+        let call = &trial.calls[index];
+        let Some(request) = &call.request else { return Reply::default() };
+        let (meter, speed) = self.model(&call.model);
+        self.prefixes.resize_with(trial.agents.len(), || None);
+        let extends = |(last, prefix): &(usize, Prefix)| {
+            let earlier = &trial.calls[*last];
+            let same_settings = earlier.request.as_ref().is_some_and(|earlier| earlier.settings == request.settings);
+            request.base == Some(*last)
+                && request.kept == prefix.blocks()
+                && earlier.model == call.model
+                && same_settings
+        };
+        let prefix = match self.prefixes[call.agent].take().filter(extends) {
+            Some((_, mut prefix)) => {
+                request.added.iter().for_each(|block| prefix.push(block));
+                self.policy.read(trial, call.agent, &request.added);
+                prefix
+            }
+            None => {
+                let blocks = trial.blocks(index);
+                self.policy.read(trial, call.agent, blocks.iter().copied());
+                Prefix::of(meter, request.settings, blocks)
+            }
+        };
+        let (_, prefix) = self.prefixes[call.agent].insert((index, prefix));
+
+        let sent_ms = call.sent.ms;
+        if self.script.missing_models.iter().any(|missing| names_model(missing, &call.model)) {
+            let ended_ms = sent_ms + speed.refusal_ms();
+            return Reply { missing_model: true, begun_ms: ended_ms, ended_ms, ..Reply::default() };
+        }
+        let mut tokens =
+            self.cache.bill(prefix, &request.markers, sent_ms, |tokens| sent_ms + speed.first_token_ms(tokens));
+        let begun_ms = sent_ms + speed.first_token_ms(&tokens);
+        let mut says = Vec::new();
+        self.policy.decide(trial, index, |say| {
+            tokens.output += meter.content(say.kind(), say.size());
+            says.push((begun_ms + speed.output_ms(tokens.output), say));
+        });
+        Reply { missing_model: false, tokens, begun_ms, says, ended_ms: begun_ms + speed.output_ms(tokens.output) }
+    }
+
+    /// A failed check for each step that could not be done, so that work left undone never passes for cheap.
+    pub fn shortfalls(&mut self) -> Vec<Check> {
+        self.policy.shortfalls()
+    }
+}
+
+impl Reply {
+    /// The response to the trial's call number `index`, without its content.
+    pub fn response(&self, model: &str, index: usize) -> Response {
+        if self.missing_model {
+            return Response {
+                status: 404,
+                message: emit::error_body("not_found_error", &format!("model: {model}")),
+                ..Response::default()
+            };
+        }
+        let calls_tools = self.says.iter().any(|(_, say)| matches!(say, Say::Call(_)));
+        let message: Value = json!({
+            "id": format!("msg_{:024}", index + 1),
+            "type": "message",
+            "role": "assistant",
+            "model": model,
+            "stop_reason": if calls_tools { "tool_use" } else { "end_turn" },
+            "stop_sequence": null,
+            "usage": usage_json(self.tokens),
+        });
+        Response { status: 200, message, ..Response::default() }
+    }
+}

@@ -1,0 +1,231 @@
+//! What a sensible model does next, given the work and what its requests show. It knows no scenario.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashMap;
+use smol_str::SmolStr;
+
+use super::mind::{Job, Mind};
+use super::say::{RESUME_TOOL, SEARCH_TOOL, Say, ToolUse, Voice};
+use crate::scenario::{FollowUp, Round, Script, Settings, Step};
+use crate::trial::{Agent, Check, Role, Trial};
+use crate::wire::{AGENT_TOOL, Block};
+
+pub(super) struct Policy<'a> {
+    script: &'a Script,
+    before: Vec<Round<'a>>,
+    rounds: Vec<Round<'a>>,
+    voice: Voice<'a>,
+    minds: Vec<Mind>,
+    /// The item that each spawn was for.
+    briefs: FxHashMap<SmolStr, usize>,
+    shortfalls: BTreeSet<(String, &'static str)>,
+}
+
+/// One agent about to respond.
+struct Turn<'t> {
+    agent: &'t Agent,
+    depth: usize,
+    model: &'t str,
+    mind: Mind,
+    calls: Vec<ToolUse>,
+}
+
+impl<'a> Policy<'a> {
+    pub fn new(settings: &'a Settings, script: &'a Script) -> Self {
+        Self {
+            script,
+            before: script.before.iter().flat_map(Step::rounds).collect(),
+            rounds: script.rounds().collect(),
+            voice: Voice::new(settings, script),
+            minds: Vec::new(),
+            briefs: FxHashMap::default(),
+            shortfalls: BTreeSet::new(),
+        }
+    }
+
+    pub fn read<'b>(&mut self, trial: &Trial, agent: usize, blocks: impl IntoIterator<Item = &'b Block>) {
+        self.minds.resize_with(trial.agents.len(), Mind::default);
+        blocks.into_iter().for_each(|block| self.minds[agent].read(block));
+    }
+
+    /// Says the blocks of the response to `call`.
+    pub fn decide(&mut self, trial: &Trial, call: usize, mut say: impl FnMut(Say)) {
+        let (index, model) = (trial.calls[call].agent, &trial.calls[call].model);
+        let mind = std::mem::take(&mut self.minds[index]);
+        let mut turn = Turn { agent: &trial.agents[index], depth: trial.depth(index), model, mind, calls: Vec::new() };
+        for (tool, outcome) in std::mem::take(&mut turn.mind.news.errors) {
+            self.fall_short(
+                turn.agent,
+                &tool,
+                if outcome.is_refusal() { "the client refused it" } else { "it returned an error" },
+            );
+        }
+        turn.mind.needed.clear();
+        match self.next(&mut turn) {
+            Some(words) => say(words),
+            None => turn.calls.into_iter().map(Say::Call).for_each(say),
+        }
+        self.minds[index] = Mind { news: Default::default(), ..turn.mind };
+    }
+
+    /// The words that end the turn, or `None` if it calls tools.
+    fn next(&mut self, turn: &mut Turn) -> Option<Say> {
+        let brief = turn.agent.spawn.as_ref().and_then(|spawn| self.briefs.get(spawn)).copied();
+        if !turn.mind.at_work
+            && let Some(words) = self.take_up(turn, brief)
+        {
+            return Some(words);
+        }
+        while turn.calls.is_empty() && turn.depth == 0 && turn.mind.before_done < self.before.len() {
+            turn.mind.before_done += usize::from(self.round(turn, self.before[turn.mind.before_done].clone(), &[0]));
+        }
+        if turn.calls.is_empty() {
+            self.delegate(turn);
+        }
+        while turn.calls.is_empty() && self.work(turn) {}
+        if !turn.calls.is_empty() {
+            return None;
+        }
+        if turn.depth == 0 && !turn.mind.out.is_empty() {
+            return Some(self.voice.waiting(turn.mind.out.len() + turn.mind.to_spawn.len()));
+        }
+        turn.mind.at_work = false;
+        Some(brief.map_or_else(|| self.voice.answer(), |item| self.voice.report(item)))
+    }
+
+    /// Begins on a new prompt or brief, or returns the reply if it needs no work.
+    fn take_up(&mut self, turn: &mut Turn, brief: Option<usize>) -> Option<Say> {
+        let mind = &mut turn.mind;
+        if mind.news.notified {
+            return Some(self.voice.reply(true));
+        }
+        mind.prompts += 1;
+        let task = self.script.turn.get() as usize;
+        let items = match (turn.agent.role, brief) {
+            (_, Some(item)) if mind.prompts == 1 => item..item + 1,
+            // A subagent that is resumed after its report has all that it needs in its context.
+            (_, Some(item)) => return Some(self.voice.report(item)),
+            (Role::Lead, _) if mind.prompts < task => return Some(self.voice.reply(false)),
+            (Role::Lead, _) if mind.prompts == task || self.script.follow_up == FollowUp::Repeat => {
+                0..self.script.item_total()
+            }
+            (Role::Lead, _) if self.script.follow_up == FollowUp::Resume && !mind.finished.is_empty() => 0..0,
+            (role, _) => return Some(self.voice.reply(role == Role::Lead)),
+        };
+        mind.at_work = true;
+        mind.to_spawn.extend(items.map(|item| Job { item, second_try: false }));
+        None
+    }
+
+    fn delegate(&mut self, turn: &mut Turn) {
+        let resumes = turn.depth == 0
+            && self.script.follow_up == FollowUp::Resume
+            && turn.mind.prompts > turn.mind.resumed_for.max(self.script.turn.get() as usize);
+        if resumes {
+            return self.resume(turn);
+        }
+        let mind = &mut turn.mind;
+        let willing = turn.depth < self.script.delegation_depth as usize
+            && turn.agent.role != Role::Fork
+            && !self.script.obeys.as_ref().is_some_and(|text| mind.has_seen(text));
+        // After a refusal, only the end of one of its own subagents tells it that a place is free.
+        let blocked = mind.news.capped && !mind.news.place_freed;
+        let can_wait = turn.depth == 0 && !mind.out.is_empty();
+        if !willing || !mind.is_offered(AGENT_TOOL) || (blocked && !can_wait) {
+            mind.kept.extend(mind.to_spawn.drain(..).map(|job| job.item));
+        }
+        let places = match mind.cap {
+            Some(_) if !mind.news.place_freed && can_wait => 0,
+            Some(cap) => cap.max(1).saturating_sub(mind.out.len()),
+            None => usize::MAX,
+        };
+        let family = turn.model.split('-').find(|part| *part != "claude" && part.parse::<u32>().is_err());
+        for _ in 0..places {
+            let Some(job) = mind.to_spawn.pop_front() else { break };
+            let call = self.voice.spawn(job.item, turn.depth, family.filter(|_| job.second_try));
+            self.briefs.insert(call.id.clone(), job.item);
+            mind.out.insert(call.id.clone(), job);
+            turn.calls.push(call);
+        }
+    }
+
+    fn resume(&mut self, turn: &mut Turn) {
+        if self.search(turn, RESUME_TOOL) {
+            return;
+        }
+        let mind = &mut turn.mind;
+        mind.resumed_for = mind.prompts;
+        if !mind.is_offered(RESUME_TOOL) && mind.searched.is_empty() {
+            return self.fall_short(turn.agent, RESUME_TOOL, "it is not offered");
+        }
+        mind.finished.sort();
+        mind.finished.dedup_by_key(|(item, _)| *item);
+        for (item, spawn) in &mind.finished {
+            let call = self.voice.resume(*item, spawn);
+            mind.out.insert(call.id.clone(), Job { item: *item, second_try: true });
+            turn.calls.push(call);
+        }
+    }
+
+    /// Does the next round for the items in hand. Returns whether there was anything left to do.
+    fn work(&mut self, turn: &mut Turn) -> bool {
+        let mind = &mut turn.mind;
+        if mind.in_hand.is_empty() || mind.rounds_done == self.rounds.len() {
+            (mind.in_hand, mind.rounds_done) = (std::mem::take(&mut mind.kept), 0);
+        }
+        let Some(round) = self.rounds.get(mind.rounds_done).filter(|_| !mind.in_hand.is_empty()) else { return false };
+        let items = std::mem::take(&mut mind.in_hand);
+        turn.mind.rounds_done += usize::from(self.round(turn, round.clone(), &items));
+        turn.mind.in_hand = items;
+        true
+    }
+
+    /// Calls one step's tool for every item. Returns false if it must first search for the tool.
+    fn round(&mut self, turn: &mut Turn, (step, repeats): Round, items: &[usize]) -> bool {
+        let seen = |text: &String| turn.mind.has_seen(text);
+        if step.unless_sent.as_ref().is_some_and(seen) || !step.when_sent.as_ref().is_none_or(seen) {
+            return true;
+        }
+        if self.search(turn, &step.tool) {
+            return false;
+        }
+        let mind = &mut turn.mind;
+        if !mind.is_offered(&step.tool) && !mind.searched.iter().any(|tool| *tool == step.tool) && !step.may_fail {
+            if step.when_sent.is_none() {
+                self.fall_short(turn.agent, &step.tool, "it is not offered");
+            }
+            return true;
+        }
+        for &item in items {
+            turn.calls.extend(repeats.clone().map(|n| self.voice.step(step, item, n)));
+        }
+        if !step.may_fail {
+            mind.needed.extend(turn.calls.iter().map(|call| call.id.clone()));
+        }
+        true
+    }
+
+    /// Asks for `tool` if it is behind a tool search, and for the other steps' tools with it.
+    fn search(&mut self, turn: &mut Turn, tool: &str) -> bool {
+        let mind = &mut turn.mind;
+        let is_hidden = |tool: &&str| !mind.is_offered(tool) && !mind.searched.iter().any(|searched| searched == tool);
+        if !is_hidden(&tool) || !mind.is_offered(SEARCH_TOOL) {
+            return false;
+        }
+        let steps = self.script.steps.iter().map(|step| step.tool.as_str());
+        let wanted: Vec<_> = steps.chain([tool]).filter(is_hidden).collect::<BTreeSet<_>>().into_iter().collect();
+        turn.calls.push(self.voice.search(&wanted));
+        mind.searched.extend(wanted.into_iter().map(SmolStr::new));
+        true
+    }
+
+    fn fall_short(&mut self, agent: &Agent, tool: &str, why: &'static str) {
+        self.shortfalls.insert((format!("{} can use {tool}, which the script needs", agent.agent_type), why));
+    }
+
+    pub fn shortfalls(&mut self) -> Vec<Check> {
+        let check = |(expected, found): (String, &str)| Check { expected, found: found.to_owned(), passed: false };
+        std::mem::take(&mut self.shortfalls).into_iter().map(check).collect()
+    }
+}

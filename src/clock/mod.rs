@@ -1,0 +1,11 @@
+//! Time without waiting: the latency model, and the gates that release responses in order.
+
+mod agenda;
+mod latency;
+mod ledger;
+mod order;
+
+pub use agenda::Agenda;
+pub use latency::{Speed, startup_ms, tool_ms};
+pub use ledger::{Ledger, ToolKind};
+pub use order::{Mark, recorded_order};
