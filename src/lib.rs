@@ -8,9 +8,21 @@ pub mod meter;
 
 pub mod trial;
 
+pub mod scenario;
+
+pub mod clock;
+
+pub mod backend;
+
+pub mod gateway;
+
+pub mod client;
+
 pub mod import;
 
 pub mod analysis;
+
+pub mod runner;
 
 pub mod report;
 

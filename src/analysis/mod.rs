@@ -2,6 +2,8 @@
 
 mod breakdown;
 mod causes;
+mod expect;
+mod expect_agent;
 mod metrics;
 mod row;
 mod spending;
@@ -11,6 +13,7 @@ mod verdict;
 
 pub use breakdown::{Breakdown, Parts};
 pub use causes::{ByCause, Cause, causes};
+pub use expect::{judge, judge_ratios};
 pub use metrics::Metrics;
 pub use row::{Row, Scored};
 pub use spending::{Part, Spending, Split};

@@ -6,6 +6,8 @@ use std::io::{ErrorKind, Write};
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 
+use crate::runner::Progress;
+
 /// Prints a result. A reader that has gone, such as `head`, is no error.
 pub fn print(text: &str) -> Result<()> {
     let mut stdout = std::io::stdout().lock();
@@ -26,4 +28,24 @@ pub fn say(message: impl Display) {
 pub fn progress(steps: usize) -> ProgressBar {
     let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {wide_msg}").expect("a valid template");
     ProgressBar::new(steps as u64).with_style(style).with_finish(indicatif::ProgressFinish::AndClear)
+}
+
+/// Shows a run's progress. The bar goes when this is dropped.
+pub fn trial_progress() -> impl Fn(Progress) {
+    let bar = progress(0);
+    move |event| match event {
+        Progress::Note(note) => bar.suspend(|| say(note)),
+        Progress::Planned(trials) => {
+            bar.inc_length(trials as u64);
+            bar.tick();
+        }
+        Progress::Ended(trial) => {
+            bar.set_message(format!(
+                "{} {}",
+                trial.variant.escape_debug(),
+                if trial.is_complete() { "done" } else { "failed" }
+            ));
+            bar.inc(1);
+        }
+    }
 }

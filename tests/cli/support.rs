@@ -80,3 +80,17 @@ impl Exits for Command {
         Ran::from(self.output().unwrap()).exited(code)
     }
 }
+
+/// The path of a CLI version, which is fetched through npm the first time.
+pub fn claude(version: &str) -> PathBuf {
+    let wanted = agentfare::client::Wanted::Version(version.to_owned());
+    agentfare::client::Claude::if_there(&wanted, |_| {}).unwrap().unwrap().path
+}
+
+/// `agentfare run SCENARIO --backend mock --format json` on a CLI version.
+pub fn mock(scenario: impl AsRef<Path>, version: &str) -> Command {
+    claude(version);
+    let mut command = agentfare();
+    command.arg("run").arg(scenario.as_ref()).args(["--backend", "mock", "--claude", version, "--format", "json"]);
+    command
+}

@@ -1,0 +1,143 @@
+//! Holding trials to their scenario's expectations. One that cannot be evaluated fails.
+
+use rust_decimal::prelude::ToPrimitive;
+use serde::Deserialize;
+
+use super::Metrics;
+use super::expect_agent::agent_checks;
+use crate::pricing::Prices;
+use crate::scenario::{Expect, ExpectedEnding, Figure, Range, Settings, Start, Subagents};
+use crate::trial::{Check, Ending, Role, Run, Trial};
+use crate::wire::{Outcome, is_agent_tool};
+
+/// Evaluates everything that can be told from one trial, and flags a model that ignored its variant.
+pub fn judge(trial: &mut Trial, settings: &Settings, prices: &Prices) {
+    let expect = &settings.expect;
+    let ending = match trial.ending {
+        Ending::Completed => Some(ExpectedEnding::Completed),
+        Ending::MaxTurns => Some(ExpectedEnding::MaxTurns),
+        Ending::MaxBudget => Some(ExpectedEnding::MaxBudget),
+        Ending::Error(_) => Some(ExpectedEnding::Error),
+        _ => None,
+    };
+    trial.ending_expected = ending == Some(ExpectedEnding::Error) && expect.ending == ending;
+    if !trial.is_complete() {
+        return;
+    }
+    let mut checks: Vec<_> = expect
+        .ending
+        .map(|wanted| Check {
+            expected: format!("the ending is {wanted}"),
+            found: format!("it {}", trial.ending),
+            passed: ending == Some(wanted),
+        })
+        .into_iter()
+        .collect();
+    let answer = trial.answer();
+    for (texts, wanted, verb) in [(&expect.answer_contains, true, "contains"), (&expect.answer_lacks, false, "lacks")] {
+        checks.extend(texts.iter().map(|text| {
+            let holds = answer.as_ref().map(|answer| answer.contains(text));
+            let found =
+                holds.map_or("there is no answer", |holds| if holds { "it is there" } else { "it is not there" });
+            Check {
+                expected: format!("the answer {verb} \"{text}\""),
+                found: found.to_owned(),
+                passed: holds == Some(wanted),
+            }
+        }));
+    }
+    checks.extend(expect.bounds().map(|(name, range)| bound(name.to_string(), range, figure(name, trial, prices))));
+    checks.extend(expect.agents.iter().flat_map(|(name, expect)| agent_checks(trial, name, expect)));
+    trial.checks.extend(checks);
+    trial.flags.extend(disobedience(trial, settings).map(str::to_owned));
+}
+
+/// Evaluates the ratios between variants, which only a whole run can tell. They are never stored.
+pub fn judge_ratios(run: &mut Run, prices: &Prices) {
+    let mean = |variant: &str, name: Figure| {
+        let figures: Option<Vec<_>> = run
+            .trials_of(variant)
+            .filter(|trial| trial.is_complete())
+            .map(|trial| figure(name, trial, prices))
+            .collect();
+        figures.filter(|figures| !figures.is_empty()).map(|figures| figures.iter().sum::<f64>() / figures.len() as f64)
+    };
+    let ratios_of = |variant: &String| {
+        let settings = run.trials_of(variant).map(|trial| &trial.settings["expect"]).next();
+        let expect = settings.and_then(|expect| Expect::deserialize(expect).ok()).unwrap_or_default();
+        let pairs = expect
+            .ratio_to
+            .iter()
+            .filter(|(other, _)| *other != variant)
+            .flat_map(|(other, bounds)| bounds.iter().map(move |bound| (other, bound)));
+        let check = |(other, (&name, &range)): (&String, (&Figure, &Range))| {
+            let ratio = mean(variant, name)
+                .zip(mean(other, name))
+                .map(|(own, theirs)| own / theirs)
+                .filter(|ratio| ratio.is_finite());
+            let check = bound(format!("{name} as a multiple of {other}'s"), range, ratio);
+            if run.trials_of(other).next().is_some() {
+                check
+            } else {
+                Check { found: format!("{other} was not run"), ..check }
+            }
+        };
+        Some((variant.clone(), pairs.map(check).collect::<Vec<_>>())).filter(|(_, checks)| !checks.is_empty())
+    };
+    let is_whole = run.provenance.shard.is_none() && run.provenance.scenario.is_some();
+    for (variant, checks) in
+        run.provenance.variants.iter().filter(|_| is_whole).filter_map(ratios_of).collect::<Vec<_>>()
+    {
+        run.trials
+            .iter_mut()
+            .filter(|trial| trial.variant == variant && trial.is_complete())
+            .for_each(|trial| trial.checks.extend(checks.clone()));
+    }
+}
+
+pub(super) fn bound(what: String, range: Range, value: Option<f64>) -> Check {
+    let found = value.map_or_else(|| "unknown".to_owned(), |value| ((value * 1e4).round() / 1e4).to_string());
+    Check { expected: format!("{what} is {range}"), found, passed: value.is_some_and(|value| range.holds(value)) }
+}
+
+fn figure(name: Figure, trial: &Trial, prices: &Prices) -> Option<f64> {
+    let metrics = Metrics::of(trial, prices);
+    let refused =
+        trial.tools.iter().filter(|tool| is_agent_tool(&tool.name) && tool.outcome.is_some_and(Outcome::is_refusal));
+    let count = match name {
+        Figure::CostUsd => return metrics.cost.if_exact()?.to_f64(),
+        Figure::TimeS => return metrics.time_ms.map(|ms| ms as f64 / 1000.0),
+        Figure::LeadContext => return metrics.lead_context.map(|tokens| tokens as f64),
+        Figure::ApiCalls => metrics.calls,
+        Figure::Results => metrics.results?,
+        Figure::Subagents => metrics.subagents,
+        Figure::FailedSubagents => {
+            trial.results.as_ref().and(Some(trial.agents.iter().filter(|agent| agent.failed).count()))?
+        }
+        Figure::RefusedSpawns => refused.count(),
+        Figure::PeakConcurrency => metrics.peak_concurrency?,
+        Figure::Depth => metrics.depth,
+    };
+    Some(count as f64)
+}
+
+/// How the model did something other than what the variant is there to measure.
+fn disobedience(trial: &Trial, settings: &Settings) -> Option<&'static str> {
+    let subagents = || trial.agents.iter().filter(|agent| agent.role.is_subagent());
+    let delegated = subagents().next().is_some();
+    match settings.subagents {
+        _ if trial.ending != Ending::Completed => None,
+        Some(Subagents::None) => delegated.then_some("subagents ran although the variant has none"),
+        Some(_) if !delegated => Some("the model never delegated, so the row does not measure subagents"),
+        Some(Subagents::Background) if subagents().all(|agent| agent.background == Some(false)) => {
+            Some("every subagent ran in the foreground")
+        }
+        Some(Subagents::Foreground) if subagents().any(|agent| agent.background == Some(true)) => {
+            Some("a subagent ran in the background")
+        }
+        _ if settings.start == Start::Fork && subagents().all(|agent| agent.role != Role::Fork) => {
+            Some("the model never forked")
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,113 @@
+//! The expectations of single agents, which rest on what the client sent and did.
+
+use super::expect::bound;
+use crate::scenario::{ExpectOfAgent, names_model};
+use crate::trial::{Call, Check, Trial};
+use crate::wire::{Block, Fact, Kind, Outcome};
+
+/// One agent's part of a trial.
+struct Evidence<'a> {
+    trial: &'a Trial,
+    agent: usize,
+    calls: Vec<&'a Call>,
+    /// Every block that it was sent.
+    blocks: Vec<&'a Block>,
+}
+
+impl<'a> Evidence<'a> {
+    fn of(trial: &'a Trial, agent: usize) -> Self {
+        let indices: Vec<_> = (0..trial.calls.len()).filter(|&call| trial.calls[call].agent == agent).collect();
+        let first = indices.first().map(|&call| trial.blocks(call)).unwrap_or_default();
+        let blocks = first.into_iter().chain(indices.iter().skip(1).flat_map(|&call| trial.new_blocks(call))).collect();
+        Self { trial, agent, calls: indices.iter().map(|&call| &trial.calls[call]).collect(), blocks }
+    }
+
+    fn is_offered(&self, tool: &str) -> Option<bool> {
+        self.holds(|block| matches!(block.kind, Kind::Tool | Kind::DeferredTool) && block.label == tool)
+    }
+
+    fn was_sent(&self, text: &str) -> Option<bool> {
+        let seen = Fact::Seen { text: text.into() };
+        self.holds(|block| block.facts.contains(&seen))
+    }
+
+    fn holds(&self, is_it: impl Fn(&Block) -> bool) -> Option<bool> {
+        (!self.blocks.is_empty()).then(|| self.blocks.iter().any(|block| is_it(block)))
+    }
+
+    /// Whether a call to `tool` was refused, or else whether one ran. A call that never came back could be either.
+    fn called(&self, tool: &str, refused: bool) -> Option<bool> {
+        let own =
+            self.trial.tools.iter().filter(|call| call.name == tool && self.trial.calls[call.call].agent == self.agent);
+        let outcomes: Vec<_> = own.map(|call| call.outcome.map(Outcome::is_refusal)).collect();
+        if outcomes.contains(&Some(refused)) { Some(true) } else { (!outcomes.contains(&None)).then_some(false) }
+    }
+
+    fn answered(&self) -> impl DoubleEndedIterator<Item = &&'a Call> {
+        self.calls.iter().filter(|call| !call.charges.is_empty())
+    }
+
+    fn checks(&self, who: &str, expect: &ExpectOfAgent) -> Vec<Check> {
+        let claim = |what: String, wanted: bool, found: Option<bool>| {
+            let said = found.map_or("unknown", |found| if found == wanted { "so it is" } else { "it is not so" });
+            Check { expected: format!("{who} {what}"), found: said.to_owned(), passed: found == Some(wanted) }
+        };
+        let mut checks = Vec::new();
+        checks
+            .extend(expect.offered.iter().map(|tool| claim(format!("is offered {tool}"), true, self.is_offered(tool))));
+        checks.extend(
+            expect.not_offered.iter().map(|tool| claim(format!("is not offered {tool}"), false, self.is_offered(tool))),
+        );
+        checks.extend(expect.called.iter().map(|tool| claim(format!("runs {tool}"), true, self.called(tool, false))));
+        checks.extend(
+            expect.not_called.iter().map(|tool| claim(format!("never runs {tool}"), false, self.called(tool, false))),
+        );
+        checks.extend(
+            expect.refused.iter().map(|tool| claim(format!("is refused {tool}"), true, self.called(tool, true))),
+        );
+        checks.extend(expect.sent.iter().map(|text| claim(format!("is sent \"{text}\""), true, self.was_sent(text))));
+        checks.extend(
+            expect.not_sent.iter().map(|text| claim(format!("is not sent \"{text}\""), false, self.was_sent(text))),
+        );
+        checks.extend(expect.background.map(|wanted| {
+            let place = if wanted { "background" } else { "foreground" };
+            claim(format!("runs in the {place}"), wanted, self.trial.agents[self.agent].background)
+        }));
+        checks.extend(expect.model.iter().map(|wanted| {
+            let model = self.calls.last().map(|call| call.model.as_str());
+            let passed = model.is_some_and(|model| names_model(wanted, model));
+            Check { expected: format!("{who} runs on {wanted}"), found: model.unwrap_or("unknown").to_owned(), passed }
+        }));
+        let cached = |call: Option<&&Call>| {
+            call.map(|call| call.tokens().cache_read as f64 / call.tokens().prompt().max(1) as f64)
+        };
+        let figures = [
+            ("api_calls", expect.api_calls, Some(self.calls.len() as f64)),
+            ("first_call_cached", expect.first_call_cached, cached(self.answered().next())),
+            ("last_call_cached", expect.last_call_cached, cached(self.answered().next_back())),
+        ];
+        checks.extend(
+            figures
+                .into_iter()
+                .filter_map(|(name, range, value)| Some(bound(format!("{who}'s {name}"), range?, value))),
+        );
+        checks
+    }
+}
+
+/// One check for each expectation of the agents that `who` names, by type or singly. It fails if it fails for any.
+pub(super) fn agent_checks(trial: &Trial, who: &str, expect: &ExpectOfAgent) -> Vec<Check> {
+    let named = trial.agents.iter().enumerate().filter(|(_, agent)| agent.agent_type == who || agent.name == who);
+    let of_each = named.map(|(index, agent)| {
+        let name_failure = |check: Check| {
+            if check.passed { check } else { Check { found: format!("{} for {}", check.found, agent.name), ..check } }
+        };
+        Evidence::of(trial, index).checks(who, expect).into_iter().map(name_failure).collect::<Vec<_>>()
+    });
+    let worst = |so_far: Vec<Check>, next: Vec<Check>| {
+        so_far.into_iter().zip(next).map(|(a, b)| if a.passed && !b.passed { b } else { a }).collect()
+    };
+    of_each.reduce(worst).unwrap_or_else(|| {
+        vec![Check { expected: format!("{who} runs"), found: "no such agent ran".to_owned(), passed: false }]
+    })
+}

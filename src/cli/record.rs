@@ -1,0 +1,66 @@
+//! `agentfare record`
+
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+
+use anyhow::Result;
+
+use super::backend::{ClientArgs, LiveArgs, say_spent};
+use super::{Exit, terminal};
+use crate::pricing::Prices;
+use crate::runner::{self, Options, Wrapped};
+use crate::trial::Ending;
+
+/// Run a command against the real API, and record its calls
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  agentfare record --out runs/first --budget 0.50 -- python my_agent.py")]
+pub struct Args {
+    /// A new folder for the run
+    #[arg(long, value_name = "RUN")]
+    out: PathBuf,
+    #[command(flatten)]
+    live: LiveArgs,
+    #[command(flatten)]
+    client: ClientArgs,
+    /// Store the text of requests too, and not only their sizes and hashes
+    #[arg(long)]
+    keep_requests: bool,
+    /// A TOML file of prices, for models that the built-in table lacks
+    #[arg(long, value_name = "FILE")]
+    prices: Option<PathBuf>,
+    /// The command, with its arguments
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
+}
+
+pub async fn run(args: Args) -> Result<Exit> {
+    let prices = Prices::load(args.prices.as_deref(), None)?;
+    let options = args.client.options(args.live.backend(None, &prices)?, prices)?;
+    let options = Options { out: Some(args.out), keep_requests: args.keep_requests, ..options };
+    let wrapped = runner::wrap(&args.command, &options, None, |note| terminal::say(note)).await?;
+    let exit = conclude(&wrapped);
+    if wrapped.run.trials.iter().all(|trial| trial.calls.is_empty()) {
+        terminal::say("No call was recorded. The command must take the API's address from ANTHROPIC_BASE_URL.");
+    }
+    say_spent(&options);
+    Ok(exit)
+}
+
+/// The command's own exit code, unless it is agentfare that failed.
+pub fn conclude(wrapped: &Wrapped) -> Exit {
+    let ending = &wrapped.run.trials[0].ending;
+    let exit = match ending {
+        Ending::Miss(_) => Exit::Unmet,
+        Ending::OverBudget | Ending::Failed(_) | Ending::Interrupted => Exit::Incomplete,
+        _ => return wrapped.status.map_or(Exit::Incomplete, passed_on),
+    };
+    terminal::say(format_args!("error: the command {ending}"));
+    exit
+}
+
+pub fn passed_on(status: ExitStatus) -> Exit {
+    // A shell reports death by a signal in the same way.
+    Exit::Own(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
+}

@@ -1,0 +1,76 @@
+//! `agentfare run`
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use super::backend::{BackendArgs, Kind, say_spent};
+use super::output::TableArgs;
+use super::{Exit, terminal};
+use crate::report;
+use crate::runner::{self, Finished, Options};
+use crate::scenario::{Override, Scenario};
+use crate::trial::{Ending, Shard};
+
+/// Run a scenario's variants and print what each costs
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  agentfare run demo
+  agentfare run demo --backend mock --claude 2.1.358 --set script.item_count=12
+  agentfare run demo --backend live --trials 5 --budget 2 --out demo/recording")]
+pub struct Args {
+    /// A scenario file, or its folder
+    scenario: PathBuf,
+    #[command(flatten)]
+    backend: BackendArgs,
+    /// Set a key as if it were written in the file (repeatable)
+    #[arg(long = "set", value_name = "KEY=VALUE")]
+    overrides: Vec<Override>,
+    /// Run one of N parts, for `report` to merge
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
+    /// Store the run in this folder, or resume it there [default when live: under agentfare-runs/]
+    #[arg(long, value_name = "RUN")]
+    out: Option<PathBuf>,
+    /// Copy the CLI's own stream-json and transcripts to this folder
+    #[arg(long, value_name = "DIR")]
+    keep_logs: Option<PathBuf>,
+    #[command(flatten)]
+    table: TableArgs,
+}
+
+pub async fn run(args: Args) -> Result<Exit> {
+    let scenario = Scenario::load(&args.scenario, &args.overrides)?.select(&args.backend.variants)?;
+    let out = match args.out {
+        None if args.backend.backend == Kind::Live => Some(runner::default_folder(&scenario)?),
+        out => out,
+    };
+    let options = args.backend.options(&scenario, args.table.prices.load()?)?;
+    ensure!(out.is_some() || !options.keep_requests, "--keep-requests needs --out");
+    let options = Options { shard: args.shard, out, keep_logs: args.keep_logs, ..options };
+    let finished = runner::run(&scenario, &options, &terminal::trial_progress()).await?;
+    terminal::print(&report::render(&finished.run, &options.prices, args.table.format))?;
+    let exit = conclude(&finished);
+    say_spent(&options);
+    Ok(exit)
+}
+
+/// Says what went wrong, if anything did, and returns the exit code for it.
+pub fn conclude(finished: &Finished) -> Exit {
+    let mut troubles = indexmap::IndexSet::new();
+    let mut exit = Exit::Done;
+    for trial in finished.latest().filter(|trial| !trial.passed()) {
+        let unmet = trial.checks.iter().filter(|check| !check.passed && trial.is_complete());
+        troubles.extend(
+            unmet.map(|check| format!("{}: expected that {}; found: {}", trial.variant, check.expected, check.found)),
+        );
+        troubles.extend((!trial.is_complete()).then(|| format!("{} {}", trial.variant, trial.ending)));
+        exit = exit.max(if trial.is_complete() || matches!(trial.ending, Ending::Miss(_)) {
+            Exit::Unmet
+        } else {
+            Exit::Incomplete
+        });
+    }
+    troubles.iter().chain(&finished.stopped).for_each(|trouble| terminal::say(format_args!("error: {trouble}")));
+    if finished.stopped.is_some() { Exit::Incomplete } else { exit }
+}

@@ -1,0 +1,165 @@
+//! How a variant becomes the CLI's arguments, environment and `initialize` request, as the SDK would make them.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use crate::backend::Credential;
+use crate::scenario::{Server, Settings, Skills, Start, Subagents, Variant, without_nulls};
+use crate::wire::AGENT_TOOL;
+
+type Variables = BTreeMap<String, String>;
+
+/// Everything that a variant changes about a CLI, whether agentfare starts it or a user's program does.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Launch {
+    pub arguments: Vec<String>,
+    pub environment: Variables,
+    /// Flag settings, which beat those of the user and the project.
+    pub settings: Value,
+    /// Fields for the `initialize` request.
+    pub initialize: Map<String, Value>,
+}
+
+/// The variables that send any Anthropic client to the gateway at `url`.
+pub fn gateway_environment(url: &str, stand_in: &Credential) -> Variables {
+    let pairs = [
+        ("ANTHROPIC_BASE_URL", url),
+        (stand_in.kind.variable(), stand_in.secret()),
+        // Settings files otherwise beat the environment, and could name another address or provider.
+        ("CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST", "1"),
+        ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+        ("CLAUDE_CODE_GATEWAY_HINT_HEADERS", "1"),
+        ("NO_PROXY", "127.0.0.1"),
+        ("no_proxy", "127.0.0.1"),
+    ];
+    pairs.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+}
+
+/// A setting as the CLI spells it.
+fn word(setting: &impl Serialize) -> String {
+    match without_nulls(setting) {
+        Value::String(text) => text,
+        other => other.to_string(),
+    }
+}
+
+impl Launch {
+    /// Only what the variant sets, so that a user's program keeps its own choice for the rest.
+    /// Long texts go in files in `scratch`, since an argument's size is limited.
+    pub fn of(variant: &Variant, url: &str, stand_in: &Credential, scratch: &Path) -> Result<Self> {
+        let settings = &variant.settings;
+        let file = |name: &str, text: &str| -> Result<String> {
+            let path: PathBuf = scratch.join(name);
+            std::fs::write(&path, text)?;
+            Ok(path.to_string_lossy().into_owned())
+        };
+        let servers: Map<_, _> =
+            settings.mcp.iter().map(|(name, server)| (name.clone(), connection(name, server, url, stand_in))).collect();
+        let mut for_lead = servers.clone();
+        for_lead.retain(|name, _| !settings.mcp[name].agents_only);
+
+        let list = |names: Vec<String>| Some(names.join(",")).filter(|list| !list.is_empty());
+        let mut denied = settings.disallowed_tools.clone();
+        denied.extend((settings.subagents == Some(Subagents::None)).then(|| AGENT_TOOL.to_owned()));
+        let flags = [
+            ("model", settings.model.clone()),
+            (
+                "system-prompt-file",
+                settings.system_prompt.as_ref().map(|text| file("system-prompt.txt", text)).transpose()?,
+            ),
+            (
+                "append-system-prompt-file",
+                settings.append_system_prompt.as_ref().map(|text| file("appended.txt", text)).transpose()?,
+            ),
+            ("tools", settings.tools.as_ref().map(|tools| tools.join(","))),
+            ("allowedTools", list(allowed_tools(settings))),
+            ("disallowedTools", list(denied)),
+            ("permission-mode", settings.permission_mode.as_ref().map(word)),
+            ("effort", settings.effort.as_ref().map(word)),
+            ("max-turns", settings.max_turns.as_ref().map(word)),
+            ("max-budget-usd", settings.max_budget_usd.as_ref().map(f64::to_string)),
+            (
+                "setting-sources",
+                settings.setting_sources.as_ref().map(|sources| sources.iter().map(word).collect::<Vec<_>>().join(",")),
+            ),
+            (
+                "mcp-config",
+                (!for_lead.is_empty())
+                    .then(|| file("mcp.json", &json!({"mcpServers": for_lead}).to_string()))
+                    .transpose()?,
+            ),
+        ];
+        let plugins = settings
+            .plugins
+            .iter()
+            .map(|path| ("plugin-dir", Some(variant.folder.join(path).to_string_lossy().into_owned())));
+        let flags = flags.into_iter().chain(plugins).filter_map(|(name, value)| Some(format!("--{name}={}", value?)));
+
+        let mut environment = gateway_environment(url, stand_in);
+        let switches = switches(settings);
+        let mut pinned = switches.clone();
+        pinned.extend(["NO_PROXY", "no_proxy"].map(|name| (name.to_owned(), environment[name].clone())));
+        environment.extend(switches);
+        Ok(Self {
+            arguments: flags.chain(settings.args.iter().cloned()).collect(),
+            environment,
+            settings: json!({"env": pinned, "hooks": settings.hooks}),
+            initialize: initialize(settings, &servers),
+        })
+    }
+}
+
+/// The CLI's switches for a strategy. The variant's own `env` wins over them.
+fn switches(settings: &Settings) -> Variables {
+    let on = |wanted: bool| wanted.then(|| "1".to_owned());
+    let switches = [
+        ("CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS", on(true)),
+        ("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", on(settings.subagents == Some(Subagents::Foreground))),
+        ("CLAUDE_CODE_FORK_SUBAGENT", on(settings.start == Start::Fork)),
+        ("CLAUDE_CODE_MAX_CONCURRENT_SUBAGENTS", settings.max_concurrent.as_ref().map(word)),
+        ("CLAUDE_CODE_MAX_SUBAGENT_SPAWN_DEPTH", settings.max_depth.as_ref().map(word)),
+    ];
+    let set = switches.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
+    set.filter(|(name, _)| !settings.env.contains_key(name)).collect()
+}
+
+fn allowed_tools(settings: &Settings) -> Vec<String> {
+    let skills = match &settings.skills {
+        Some(Skills::All) => vec!["Skill".to_owned()],
+        Some(Skills::Named(names)) => names.iter().map(|name| format!("Skill({name})")).collect(),
+        None => Vec::new(),
+    };
+    [settings.allowed_tools.clone(), skills].concat()
+}
+
+fn connection(name: &str, server: &Server, gateway: &str, stand_in: &Credential) -> Value {
+    match (&server.command, &server.url) {
+        (Some(command), _) => json!({"type": "stdio", "command": command, "args": server.args, "env": server.env}),
+        (_, Some(url)) => json!({"type": "http", "url": url, "headers": server.headers}),
+        _ => {
+            json!({"type": "http", "url": format!("{gateway}/mcp/{name}"), "headers": {"x-api-key": stand_in.secret()}})
+        }
+    }
+}
+
+fn initialize(settings: &Settings, servers: &Map<String, Value>) -> Map<String, Value> {
+    let agents = settings.agents.iter().map(|(name, agent)| {
+        let mut definition = without_nulls(agent);
+        if let Some(names) = &agent.mcp_servers {
+            let server =
+                |name: &String| if settings.mcp[name].agents_only { json!({name: servers[name]}) } else { json!(name) };
+            definition["mcpServers"] = names.iter().map(server).collect();
+        }
+        (name.clone(), definition)
+    });
+    let mut fields = Map::new();
+    fields.extend((!settings.agents.is_empty()).then(|| ("agents".to_owned(), agents.collect())));
+    if let Some(Skills::Named(names)) = &settings.skills {
+        fields.insert("skills".to_owned(), json!(names));
+    }
+    fields
+}

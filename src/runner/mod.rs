@@ -1,0 +1,94 @@
+//! Running trials in order: workspaces, jobs, shards, resuming and interrupts.
+
+mod interrupt;
+mod preflight;
+mod program;
+mod resume;
+mod schedule;
+mod trial;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use interrupt::Interrupt;
+pub use program::{Wrapped, wrap};
+pub use resume::default_folder;
+pub use schedule::{Finished, Progress, run};
+
+use crate::backend::{Budget, Upstream};
+use crate::client::Wanted;
+use crate::pricing::Prices;
+use crate::trial::{Provenance, Run, Shard, Source};
+
+/// What answers as the model.
+#[derive(Clone)]
+pub enum Backend {
+    /// The script, behind a model of the CLI.
+    Sim,
+    /// The script, behind the real client.
+    Mock,
+    Replay(Arc<Run>),
+    Live(Arc<Upstream>, Arc<Budget>),
+}
+
+impl Backend {
+    /// What a run's provenance says of its backend.
+    fn provenance(&self) -> Provenance {
+        let (source, recording, upstream) = match self {
+            Self::Sim => (Source::Sim, None, None),
+            Self::Mock => (Source::Mock, None, None),
+            Self::Replay(recording) => (Source::Replay, Some(Box::new(recording.provenance.clone())), None),
+            Self::Live(upstream, _) => (Source::Live, None, Some(upstream.host().to_owned())),
+        };
+        Provenance { source, recording, upstream, ..Provenance::default() }
+    }
+}
+
+/// How to run a scenario.
+#[derive(Clone)]
+pub struct Options {
+    pub backend: Backend,
+    /// Left out, a replay uses the version of its recording, and anything else the `claude` on PATH.
+    pub claude: Option<Wanted>,
+    /// Trials of each variant. Left out, one, or as many as a recording has.
+    pub trials: Option<u32>,
+    /// Trials at once. Left out, one when live, since they would share a cache and a rate limit.
+    pub jobs: Option<usize>,
+    pub shard: Option<Shard>,
+    /// Where the run is stored, and resumed from.
+    pub out: Option<PathBuf>,
+    pub keep_requests: bool,
+    /// Where the CLI's own stream-json and transcripts are copied.
+    pub keep_logs: Option<PathBuf>,
+    /// The `agentfare` binary, which the shim of a scenario with `command` runs.
+    pub binary: PathBuf,
+    pub prices: Prices,
+    pub interrupt: Interrupt,
+}
+
+impl Options {
+    pub fn new(backend: Backend) -> Self {
+        let (claude, trials, jobs, shard, out, keep_requests, keep_logs, interrupt) = Default::default();
+        Self {
+            backend,
+            claude,
+            trials,
+            jobs,
+            shard,
+            out,
+            keep_requests,
+            keep_logs,
+            binary: "agentfare".into(),
+            prices: Prices::built_in().clone(),
+            interrupt,
+        }
+    }
+
+    fn wanted(&self) -> Wanted {
+        let recorded = match &self.backend {
+            Backend::Replay(recording) => recording.provenance.client.clone().map(Wanted::Version),
+            _ => None,
+        };
+        self.claude.clone().or(recorded).unwrap_or_default()
+    }
+}

@@ -1,0 +1,90 @@
+//! `record` and `replay`: a user's command, run where it is and as it is, with the gateway in place of the API.
+
+use std::ffi::OsString;
+use std::io::IsTerminal;
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tokio::process::Command;
+
+use super::trial::Stage;
+use super::{Backend, Options};
+use crate::client::{Claude, Group, Launch, Sandbox, shim};
+use crate::scenario::{Settings, Variant, is_reserved_variable};
+use crate::trial::{Ending, Provenance, Run, Store, Trial};
+use crate::wire::Locals;
+
+/// The name of the one row of a command's run.
+const VARIANT: &str = "command";
+/// How long a command gets to report an error of the gateway before it is stopped.
+const LAST_WORDS: Duration = Duration::from_secs(2);
+
+pub struct Wrapped {
+    pub run: Run,
+    /// `None` if the command had to be stopped.
+    pub status: Option<ExitStatus>,
+}
+
+/// Runs `arguments` against a live backend, or against the trial `recorded` of a replay.
+pub async fn wrap(
+    arguments: &[OsString],
+    options: &Options,
+    recorded: Option<&Trial>,
+    announce: impl Fn(&str),
+) -> Result<Wrapped> {
+    let (program, arguments) = arguments.split_first().context("there is no command")?;
+    let program = which::which(program).ok().with_context(|| format!("there is no program `{}`", program.display()))?;
+    let claude = Claude::if_there(&options.wanted(), announce)?;
+    let mut provenance = Provenance { variants: vec![VARIANT.to_owned()], trials: 1, ..options.backend.provenance() };
+    let store = options.out.as_ref().map(|folder| Store::create(folder, &provenance).map(Arc::new)).transpose()?;
+    let place = store.as_ref().map(|store| (store, store.next_slot()));
+
+    let (scratch, folder) = (Sandbox::empty()?, std::env::current_dir()?);
+    let variant = Variant::new(VARIANT, &folder, Settings::default());
+    let locals = Locals::new(&folder, std::env::home_dir().as_deref(), None);
+    let mut stage = Stage::new(options, &variant.settings, recorded, locals).await?;
+    let launch = Launch::of(&variant, &stage.gateway.url, &stage.stand_in, &scratch.temporary)?;
+    let mut command = Command::new(&program);
+    command
+        .args(arguments)
+        .env_clear()
+        .envs(std::env::vars_os().filter(|(name, value)| !is_withheld(name, value, options)));
+    command.envs(crate::client::gateway_environment(&stage.gateway.url, &stage.stand_in));
+    let plan = shim::Plan { claude: claude.map(|claude| claude.path), launch, ..shim::Plan::default() };
+    command.env(
+        shim::VARIABLE,
+        shim::install(&plan, &options.binary, &scratch.temporary, &stage.inputs, &mut stage.tasks)?,
+    );
+
+    let trial = Trial { variant: VARIANT.to_owned(), number: 1, ..Trial::default() };
+    let mut session = stage.session(&variant.settings, recorded, trial, place)?;
+    // Only the terminal's own process group may read from it.
+    let spawned = if std::io::stdin().is_terminal() { Group::watch(&mut command) } else { Group::spawn(&mut command) };
+    let (group, mut child) = spawned.with_context(|| format!("cannot run {}", program.display()))?;
+    stage
+        .perform(&mut session, None, async { child.wait().await.err().map(|error| Ending::Failed(error.to_string())) })
+        .await;
+    drop(stage);
+    let status = tokio::time::timeout(LAST_WORDS, child.wait()).await.ok().and_then(Result::ok);
+    group.stop(&mut child).await;
+
+    let mut trial = session.recorder.trial;
+    trial
+        .flags
+        .extend(status.filter(|status| !status.success()).map(|status| format!("the command ended with {status}")));
+    provenance.client = session.recorder.client_version;
+    if let Some((store, slot)) = place {
+        store.save(slot, &trial)?;
+        store.describe(&provenance)?;
+    }
+    Ok(Wrapped { run: Run { provenance, trials: vec![trial] }, status })
+}
+
+/// Whether a variable of the user's is kept from the command: a credential under any name, or a way around the gateway.
+fn is_withheld(name: &OsString, value: &OsString, options: &Options) -> bool {
+    let holds_secret =
+        matches!(&options.backend, Backend::Live(upstream, _) if upstream.credential.is_in(&value.to_string_lossy()));
+    holds_secret || is_reserved_variable(&name.to_string_lossy())
+}
