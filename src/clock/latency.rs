@@ -8,14 +8,14 @@ use crate::wire::Tokens;
 const STARTUP_MS: u32 = 300;
 const TOOL_MS: u32 = 50;
 /// A request that finds nothing in the cache waits this many times as long for its first token.
-const COLD_START: f64 = 2.0;
+const COLD_START: f64 = 2.3;
 /// Reading from the cache is this many times as fast as reading afresh.
 const CACHED_PREFILL: f64 = 10.0;
 
 /// First token in ms, and prefill and output in tokens a second. A model of no known family counts as a Sonnet.
-const SONNET: (u32, u32, u32) = (1600, 20_000, 150);
+const SONNET: (u32, u32, u32) = (1400, 20_000, 190);
 const FAMILIES: [(&str, (u32, u32, u32)); 3] =
-    [("haiku", (1100, 40_000, 220)), ("opus", (2200, 12_000, 90)), ("fable", (2600, 10_000, 70))];
+    [("haiku", (1000, 40_000, 270)), ("opus", (2000, 12_000, 120)), ("fable", (2400, 10_000, 90))];
 
 /// The speed of one model.
 #[derive(Clone, Copy, Debug)]

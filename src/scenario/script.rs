@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::num::NonZeroU32;
+use std::ops::RangeInclusive;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -66,9 +67,9 @@ impl Default for Script {
             follow_up: FollowUp::Reply,
             missing_models: Vec::new(),
             brief_tokens: 70,
-            report_tokens: 170,
-            waiting_tokens: 60,
-            answer_tokens: 120,
+            report_tokens: 280,
+            waiting_tokens: 100,
+            answer_tokens: 140,
             reply_tokens: 120,
             size_scale: 1.0,
         }
@@ -117,6 +118,8 @@ pub struct Step {
     /// Asks for all the repeats in one response.
     #[serde(default)]
     pub together: bool,
+    /// A field of the item that holds a list. The tool is called for each entry, `{each}`, in one response.
+    pub each: Option<String>,
     /// Writes filler of this size to the input's `file_path` before the trial.
     pub file_tokens: Option<u32>,
     /// Does the step only if the tool is on offer and the agent has been sent this text.
@@ -139,7 +142,7 @@ pub struct Item<'a> {
 }
 
 /// The calls of one step that go in one response: the step, and the values that `{n}` takes.
-pub type Round<'a> = (&'a Step, std::ops::RangeInclusive<u32>);
+pub type Round<'a> = (&'a Step, RangeInclusive<u32>);
 
 impl Script {
     pub fn item_total(&self) -> usize {
@@ -174,6 +177,12 @@ impl Script {
     }
 }
 
+impl Item<'_> {
+    pub(super) fn field(&self, name: &str) -> Option<&Value> {
+        if let Some(Listed::Fields { fields, .. }) = self.listed { fields.get(name) } else { None }
+    }
+}
+
 impl Listed {
     fn name(&self) -> Cow<'_, str> {
         match self {
@@ -190,16 +199,29 @@ impl Step {
         (1..=rounds).map(move |n| (self, if self.together { 1..=repeats } else { n..=n }))
     }
 
-    /// The input of the `n`th repeat for `item`.
-    pub fn input_for(&self, item: &Item, n: u32) -> Map<String, Value> {
+    /// The input of each call for `item`, in a round of these repeats.
+    pub fn inputs<'a>(
+        &'a self,
+        item: &'a Item,
+        repeats: RangeInclusive<u32>,
+    ) -> impl Iterator<Item = Map<String, Value>> {
+        let entries = self
+            .each
+            .as_ref()
+            .and_then(|field| item.field(field)?.as_array())
+            .map_or(&[Value::Null][..], Vec::as_slice);
+        repeats.flat_map(move |n| entries.iter().map(move |each| self.input_for(item, n, each)))
+    }
+
+    fn input_for(&self, item: &Item, n: u32, each: &Value) -> Map<String, Value> {
         let lookup = |name: &str| match (name, item.listed) {
+            ("each", _) if !each.is_null() => Some(each.clone()),
             ("item" | "name", Some(Listed::Number(number))) => Some((*number).into()),
             ("item" | "name", listed) => Some(listed.map_or(item.name.clone(), Listed::name).into()),
             ("index", _) => Some(item.index.into()),
             ("n", _) => Some(n.into()),
             ("workspace", _) => Some(WORKSPACE.into()),
-            (_, Some(Listed::Fields { fields, .. })) => fields.get(name).cloned(),
-            _ => None,
+            _ => item.field(name).cloned(),
         };
         self.input.iter().map(|(key, value)| (key.clone(), fill(value, &lookup))).collect()
     }

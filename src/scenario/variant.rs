@@ -107,9 +107,8 @@ impl Settings {
             .chain(script.steps.iter().map(|step| (step, script.item_total())));
         for (step, items) in steps.filter(|(step, _)| step.file_tokens.is_some()) {
             for item in (0..items).map(|item| script.item(item)) {
-                for n in Step::rounds(step).flat_map(|(_, repeats)| repeats) {
-                    let path = in_workspace(step.input_for(&item, n)["file_path"].as_str().unwrap_or_default());
-                    files.insert(path, step.file());
+                for input in step.rounds().flat_map(|(_, repeats)| step.inputs(&item, repeats)) {
+                    files.insert(in_workspace(input["file_path"].as_str().unwrap_or_default()), step.file());
                 }
             }
         }

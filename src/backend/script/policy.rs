@@ -198,7 +198,7 @@ impl<'a> Policy<'a> {
             return true;
         }
         for &item in items {
-            turn.calls.extend(repeats.clone().map(|n| self.voice.step(step, item, n)));
+            self.voice.step((step, repeats.clone()), item, &mut turn.calls);
         }
         if !step.may_fail {
             mind.needed.extend(turn.calls.iter().map(|call| call.id.clone()));

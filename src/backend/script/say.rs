@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 use smol_str::{SmolStr, format_smolstr};
 
-use crate::scenario::{Padded, Script, Settings, Start, Step, Subagents};
+use crate::scenario::{Padded, Round, Script, Settings, Start, Subagents};
 use crate::wire::{AGENT_TOOL, Kind, Size, agent_placeholder, typical};
 
 /// The tool that continues a subagent.
@@ -73,8 +73,9 @@ impl<'a> Voice<'a> {
         ToolUse { id: format_smolstr!("toolu_{:017}", self.calls), name: name.into(), input, size }
     }
 
-    pub fn step(&mut self, step: &Step, item: usize, n: u32) -> ToolUse {
-        self.call(&step.tool, step.input_for(&self.script.item(item), n))
+    pub fn step(&mut self, (step, repeats): Round, item: usize, calls: &mut Vec<ToolUse>) {
+        let item = self.script.item(item);
+        calls.extend(step.inputs(&item, repeats).map(|input| self.call(&step.tool, input)));
     }
 
     pub fn search(&mut self, tools: &[&str]) -> ToolUse {
