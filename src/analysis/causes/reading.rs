@@ -64,7 +64,7 @@ impl<'a> Reading<'a> {
                 Fact::Called { id } | Fact::Notified { id, failed: false } => Some((id.as_str(), None)),
                 Fact::Notified { id, failed: true } => Some((id.as_str(), Some(Outcome::Failed))),
                 Fact::Returned { id, outcome } => Some((id.as_str(), Some(*outcome))),
-                Fact::Seen { .. } => None,
+                Fact::Seen { .. } | Fact::Cap { .. } => None,
             })
             .unwrap_or_default();
         match block.kind {
