@@ -105,7 +105,7 @@ pub(super) fn about(Scored { trial, metrics }: &Scored, prices: &Prices) -> Vec<
         remarks.push(format!("{}; {counted}", trial.ending.to_string().trim_end_matches('.')));
     }
     let unmet = trial.checks.iter().filter(|check| !check.passed);
-    remarks.extend(unmet.map(|check| format!("expected {}, found {}", check.expected, check.found)));
+    remarks.extend(unmet.map(|check| format!("expected that {}; found: {}", check.expected, check.found)));
     remarks.extend(trial.flags.iter().cloned());
     if trial.warm == Some(true) {
         remarks.push("started on a warm cache, which lowers its cost".to_owned());

@@ -9,7 +9,7 @@ use crate::pricing::dollars;
 use crate::trial::{Source, Trial};
 
 /// How much of a message's text is shown, in columns.
-const TEXT: usize = 240;
+const TEXT: usize = 100;
 
 /// The messages of each variant's typical trial.
 pub fn table(report: &Report) -> Table {

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tempfile::tempdir;
 
 use chromium::Chromium;
-use support::{Exits, agentfare};
+use support::{Exits, NEW, agentfare, mock};
 use synthetic::{delegating, flat, hostile, run_of, save};
 
 /// The box of each chart on show and of each of its labels, and how far the page sticks out sideways.
@@ -87,4 +87,18 @@ fn the_page_reads_well_with_few_subagents_and_with_many() {
 #[test]
 fn the_page_reads_well_with_markup_and_chinese_in_its_names() {
     assert_run_reads_well(&hostile());
+}
+
+#[test]
+fn the_page_for_orders_reads_well_and_says_why_the_background_costs_more() {
+    for items in [2, 40] {
+        let run = tempdir().unwrap();
+        let size = format!("script.item_count={items}");
+        let answer = "expect.answer_contains=['Zhang Wei']";
+        mock("scenarios/orders", NEW).args(["--set", &size, "--set", answer, "--out"]).arg(run.path()).exits(0);
+        assert_reads_well(run.path());
+        let page = agentfare().arg("report").arg(run.path()).args(["--format", "html"]).exits(0).stdout;
+        let reason = page.lines().find(|line| line.contains("more than foreground:")).unwrap();
+        assert!(reason.contains("wake-ups +$") && reason.contains("launch receipts +$"), "{reason}");
+    }
 }

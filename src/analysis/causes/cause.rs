@@ -48,7 +48,10 @@ impl Cause {
 
     fn words(self) -> (&'static str, &'static str) {
         match self {
-            Self::LeadPrompt => ("lead's prompt", "the lead's system prompt, tools and context, and the user's words"),
+            Self::LeadPrompt => (
+                "lead's prompt",
+                "the lead's system prompt, tools (Agent is a large one) and context, and the user's words",
+            ),
             Self::Work => ("the work", "tool calls, their results, thinking and the answer"),
             Self::SubagentSetup => ("subagent set-up", "each subagent's own system prompt, tools and context"),
             Self::Inherited => ("inherited history", "the parent's conversation, which a fork reads again"),
