@@ -11,7 +11,7 @@ const MAX_LINE_MEBIBYTES: usize = 256;
 pub fn each(reader: impl Read, mut take: impl FnMut(&str, bool)) -> Result<()> {
     let mut take = |line: &[u8], ended| take(&encoding_rs::UTF_8.decode_without_bom_handling(line).0, ended);
     let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader);
-    let mut reader = BufReader::with_capacity(1 << 15, decoded);
+    let mut reader = BufReader::with_capacity(1 << 16, decoded);
     // Only a line that runs past the end of the buffer is copied.
     let mut begun = Vec::new();
     loop {

@@ -3,6 +3,7 @@
 mod files;
 mod fuzz;
 mod logs;
+mod metered;
 mod streams;
 
 use serde_json::{Value, json};

@@ -19,9 +19,7 @@ pub fn tables(report: &Report, spending: &Spending, imported: &Imported) -> Vec<
     if spending.subagents.agents > 0 {
         tables.push(subagents(spending));
     }
-    let mut closing = Table::default();
-    closing.notes = remarks(report, spending, imported);
-    tables.push(closing);
+    tables.push(Table { notes: remarks(report, spending, imported), ..Table::default() });
     tables
 }
 
