@@ -46,7 +46,14 @@ pub fn judge(trial: &mut Trial, settings: &Settings, prices: &Prices) {
             }
         }));
     }
-    checks.extend(expect.bounds().map(|(name, range)| bound(name.to_string(), range, figure(name, trial, prices))));
+    checks.extend(expect.bounds().map(|(name, range)| {
+        let value = match (name, range) {
+            // A cost that is only a lower bound, as when the client abandons calls, can still prove a minimum.
+            (Figure::CostUsd, Range::AtLeast { .. }) => trial.cost(prices).figure().and_then(|usd| usd.to_f64()),
+            _ => figure(name, trial, prices),
+        };
+        bound(name.to_string(), range, value)
+    }));
     checks.extend(expect.agents.iter().flat_map(|(name, expect)| agent_checks(trial, name, expect)));
     trial.checks.extend(checks);
     trial.flags.extend(disobedience(trial, settings).map(str::to_owned));
@@ -65,33 +72,27 @@ pub fn judge_ratios(run: &mut Run, prices: &Prices) {
     let ratios_of = |variant: &String| {
         let settings = run.trials_of(variant).map(|trial| &trial.settings["expect"]).next();
         let expect = settings.and_then(|expect| Expect::deserialize(expect).ok()).unwrap_or_default();
-        let pairs = expect
-            .ratio_to
-            .iter()
-            .filter(|(other, _)| *other != variant)
-            .flat_map(|(other, bounds)| bounds.iter().map(move |bound| (other, bound)));
-        let check = |(other, (&name, &range)): (&String, (&Figure, &Range))| {
-            let ratio = mean(variant, name)
-                .zip(mean(other, name))
-                .map(|(own, theirs)| own / theirs)
-                .filter(|ratio| ratio.is_finite());
-            let check = bound(format!("{name} as a multiple of {other}'s"), range, ratio);
-            if run.trials_of(other).next().is_some() {
-                check
-            } else {
-                Check { found: format!("{other} was not run"), ..check }
+        let (mut checks, mut flags) = (Vec::new(), Vec::new());
+        for (other, bounds) in expect.ratio_to.iter().filter(|(other, _)| *other != variant) {
+            // Leaving a variant out with `--variant` is the user's choice, and no fault of this one.
+            if !run.provenance.variants.contains(other) {
+                flags.push(format!("its ratios to {other} were not checked, since that variant was left out"));
+                continue;
             }
-        };
-        Some((variant.clone(), pairs.map(check).collect::<Vec<_>>())).filter(|(_, checks)| !checks.is_empty())
+            checks.extend(bounds.iter().map(|(&name, &range)| {
+                let ratio = mean(variant, name).zip(mean(other, name)).map(|(own, theirs)| own / theirs);
+                bound(format!("{name} as a multiple of {other}'s"), range, ratio.filter(|ratio| ratio.is_finite()))
+            }));
+        }
+        (variant.clone(), checks, flags)
     };
     let is_whole = run.provenance.shard.is_none() && run.provenance.scenario.is_some();
-    for (variant, checks) in
-        run.provenance.variants.iter().filter(|_| is_whole).filter_map(ratios_of).collect::<Vec<_>>()
-    {
-        run.trials
-            .iter_mut()
-            .filter(|trial| trial.variant == variant && trial.is_complete())
-            .for_each(|trial| trial.checks.extend(checks.clone()));
+    let judged: Vec<_> = run.provenance.variants.iter().filter(|_| is_whole).map(ratios_of).collect();
+    for (variant, checks, flags) in judged {
+        for trial in run.trials.iter_mut().filter(|trial| trial.variant == variant && trial.is_complete()) {
+            trial.checks.extend(checks.clone());
+            trial.flags.extend(flags.clone());
+        }
     }
 }
 

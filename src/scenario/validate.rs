@@ -84,7 +84,9 @@ pub(super) fn check(variant: &Variant, variant_names: &[&str]) -> Checked {
         })?;
     }
     for name in settings.expect.agents.keys().filter(|name| *name != "lead") {
-        agent(variant, name, &["expect", "agents", name])?;
+        // `clerk#2` is the second agent of the type `clerk`.
+        let agent_type = name.rsplit_once('#').map_or(name.as_str(), |(agent_type, _)| agent_type);
+        agent(variant, agent_type, &["expect", "agents", name])?;
     }
     settings.script.as_ref().map_or(Ok(()), |found| script(variant, found))
 }
