@@ -45,7 +45,9 @@ pub(super) async fn forward(upstream: Arc<Upstream>, exchange: Exchange, tell: i
         Ok(response) => response,
         Err(error) => return fail(&upstream, error, outlet, tell),
     };
-    let (status, mut headers) = (response.status(), response.headers().clone());
+    let harmless = response.headers().iter().filter(|(_, value)| !upstream.credential.is_in(value));
+    let mut headers: HeaderMap = harmless.map(|(name, value)| (name.clone(), value.clone())).collect();
+    let status = response.status();
     strip_hop_headers(&mut headers);
     let streams =
         headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
@@ -66,6 +68,7 @@ pub(super) async fn forward(upstream: Arc<Upstream>, exchange: Exchange, tell: i
         };
         match chunk {
             Ok(Some(bytes)) => {
+                let bytes = upstream.scrub(bytes);
                 tell(Flow::Chunk(bytes.clone()));
                 outlet.send(bytes);
             }

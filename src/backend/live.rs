@@ -50,7 +50,7 @@ impl Live {
         let usage = Usage::deserialize(&response.message["usage"]).ok().filter(Usage::has_input);
         let model = response.message["model"].as_str().unwrap_or(&recorder.trial.calls[call].model);
         let bill = match usage {
-            _ if response.status != 200 => (Charges::new(), Count::Measured),
+            _ if response.status >= 300 => (Charges::new(), Count::Measured),
             Some(usage) if is_final && usage.is_complete() => (usage.charges(model), Count::Measured),
             Some(usage) => (usage.charges(model), Count::AtLeast),
             None => (Charges::new(), Count::Unknown),

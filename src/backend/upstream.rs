@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
 use bytes::Bytes;
+use memchr::memmem;
 use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -89,8 +90,8 @@ impl Credential {
     }
 
     /// Whether `text` quotes it. A dummy of a few letters would also be found in ordinary words.
-    pub fn is_in(&self, text: &str) -> bool {
-        self.secret.len() >= 8 && text.contains(&self.secret)
+    pub fn is_in(&self, text: impl AsRef<[u8]>) -> bool {
+        self.secret.len() >= 8 && memmem::find(text.as_ref(), self.secret.as_bytes()).is_some()
     }
 
     fn header(&self) -> Result<(HeaderName, HeaderValue)> {
@@ -177,10 +178,17 @@ impl Upstream {
         self.client.request(method, url).headers(headers).body(body).send().await
     }
 
-    /// Takes the credential out of a body, since some errors quote it.
-    pub fn scrub(&self, body: Bytes) -> Bytes {
-        let text = String::from_utf8_lossy(&body);
-        if self.credential.is_in(&text) { text.replace(&self.credential.secret, "[credential]").into() } else { body }
+    /// Takes the credential out of a body or a piece of one, since some errors quote it.
+    pub fn scrub(&self, bytes: Bytes) -> Bytes {
+        if !self.credential.is_in(&bytes) {
+            return bytes;
+        }
+        let (mut scrubbed, mut done) = (Vec::new(), 0);
+        for start in memmem::find_iter(&bytes, &self.credential.secret) {
+            scrubbed.extend([&bytes[done..start], b"[credential]"].concat());
+            done = start + self.credential.secret.len();
+        }
+        [&scrubbed, &bytes[done..]].concat().into()
     }
 
     /// Asks `model` for one token. Relays list models, and count tokens for them, that they do not serve.

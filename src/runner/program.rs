@@ -50,7 +50,8 @@ pub async fn wrap(
     command
         .args(arguments)
         .env_clear()
-        .envs(std::env::vars_os().filter(|(name, value)| !is_withheld(name, value, options)));
+        .envs(std::env::vars_os().filter(|(name, _)| !is_reserved_variable(&name.to_string_lossy())));
+    stage.withhold_credential(&mut command);
     command.envs(crate::client::gateway_environment(&stage.gateway.url, &stage.stand_in));
     let plan = shim::Plan { claude: claude.map(|claude| claude.path), launch, ..shim::Plan::default() };
     command.env(
@@ -80,11 +81,4 @@ pub async fn wrap(
         store.describe(&provenance)?;
     }
     Ok(Wrapped { run: Run { provenance, trials: vec![trial] }, status })
-}
-
-/// Whether a variable of the user's is kept from the command: a credential under any name, or a way around the gateway.
-fn is_withheld(name: &OsString, value: &OsString, options: &Options) -> bool {
-    let holds_secret =
-        matches!(&options.backend, Backend::Live(upstream, _) if upstream.credential.is_in(&value.to_string_lossy()));
-    holds_secret || is_reserved_variable(&name.to_string_lossy())
 }

@@ -1,5 +1,6 @@
 //! One trial on a real client: its sandbox, its gateway, its session and its process.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::path::Path;
 use std::process::Stdio;
@@ -68,6 +69,16 @@ impl<'a> Stage<'a> {
             Desk { admits: Some(stand_in.clone()), reader, take: Box::new(move |input| drop(to_session.send(input))) };
         let gateway = Gateway::start(0, desk, routes).await?;
         Ok(Self { options, gateway, stand_in, inputs, received, locals, tasks: JoinSet::new() })
+    }
+
+    /// Takes from a client's environment every variable that holds the real credential, under whatever name.
+    pub fn withhold_credential(&self, client: &mut Command) {
+        let Backend::Live(upstream, _) = &self.options.backend else { return };
+        let holds_it = |value: &OsStr| upstream.credential.is_in(value.as_encoded_bytes());
+        let variables = client.as_std().get_envs().filter(|(_, value)| value.is_some_and(holds_it));
+        for name in variables.map(|(name, _)| name.to_owned()).collect::<Vec<_>>() {
+            client.env_remove(name);
+        }
     }
 
     /// The session for `trial`, journalled in `store` under its slot.
@@ -171,6 +182,7 @@ pub(super) async fn run(
         }
     };
     command.envs(&launch.environment).stderr(File::create(sandbox.temporary.join(STDERR))?);
+    stage.withhold_credential(&mut command);
     let mut session = stage.session(settings, recorded, trial, store)?;
     let program = command.as_std().get_program().to_string_lossy().into_owned();
     let (group, mut child) = Group::spawn(&mut command).with_context(|| format!("cannot run {program}"))?;
