@@ -83,6 +83,11 @@ impl<'a> Evidence<'a> {
         };
         let figures = [
             ("api_calls", expect.api_calls, Some(self.calls.len() as f64)),
+            (
+                "first_call_tokens",
+                expect.first_call_tokens,
+                self.answered().next().map(|call| call.tokens().prompt() as f64),
+            ),
             ("first_call_cached", expect.first_call_cached, cached(self.answered().next())),
             ("last_call_cached", expect.last_call_cached, cached(self.answered().next_back())),
         ];

@@ -10,7 +10,7 @@ use super::{Arrival, Backend, Event, Recorder, Step};
 use crate::clock::{Agenda, Ledger, ToolKind, startup_ms, tool_ms};
 use crate::pricing::Prices;
 use crate::scenario::{Script, Settings};
-use crate::trial::{Count, Ending, Moment, Role, Said, Trial};
+use crate::trial::{Break, Count, Ending, Moment, Response, Role, Said, Trial};
 use crate::wire::{Charge, Charges, Fact, Kind, is_agent_tool};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,6 +29,12 @@ pub fn tool_kind(settings: &Settings, name: &str) -> ToolKind {
     }
 }
 
+/// Whether `agent` is a lead, or runs in the foreground all the way up to one.
+fn holds_up_lead(trial: &Trial, agent: usize) -> bool {
+    std::iter::successors(Some(&trial.agents[agent]), |agent| Some(&trial.agents[agent.parent?]))
+        .all(|agent| agent.role == Role::Lead || agent.background == Some(false))
+}
+
 pub struct Mock<'a> {
     settings: &'a Settings,
     prices: &'a Prices,
@@ -43,14 +49,16 @@ pub struct Mock<'a> {
     /// The tool calls that started a subagent in the background.
     launched: Vec<usize>,
     spent: Decimal,
+    /// The client has been given something that makes it notice that it is past `max_budget_usd`.
+    stopping: bool,
 }
 
 impl<'a> Mock<'a> {
     pub fn new(settings: &'a Settings, script: &'a Script, prices: &'a Prices) -> Self {
-        let (ledger, arrived, called, playing, held, launched, spent) = Default::default();
+        let (ledger, arrived, called, playing, held, launched, spent, stopping) = Default::default();
         let (model, agenda) =
             (Scripted::new(settings, script, prices), Agenda::starting_at(startup_ms(&settings.latency)));
-        Self { settings, prices, model, ledger, agenda, arrived, called, playing, held, launched, spent }
+        Self { settings, prices, model, ledger, agenda, arrived, called, playing, held, launched, spent, stopping }
     }
 
     /// Works out the response to a request, and returns its parts with their times.
@@ -78,6 +86,7 @@ impl<'a> Mock<'a> {
     }
 
     fn release(&mut self, recorder: &mut Recorder, agent: usize, due: Due, ms: u64) -> Step {
+        let mut gives_message = true;
         match due {
             Due::Block { call, index } => {
                 let Some((playback, _)) = self.playing.get_mut(&call) else { return Ok(()) };
@@ -93,6 +102,7 @@ impl<'a> Mock<'a> {
                 recorder.close(call, playback.response.clone(), (charges, Count::Modelled), ms)?;
                 let ends_turn = playback.response.message["stop_reason"] == "end_turn";
                 self.ledger.answered(agent, ends_turn && recorder.trial.agents[agent].role == Role::Lead);
+                gives_message = ends_turn && recorder.trial.agents[agent].role.is_subagent();
                 playback.usage();
                 playback.end(&recorder.locals);
             }
@@ -102,7 +112,28 @@ impl<'a> Mock<'a> {
                 self.held.remove(&tool);
             }
         }
+        // The CLI looks at its cap at each message of the lead, or of a subagent that the lead is waiting for.
+        self.stopping |= gives_message && self.is_over_budget() && holds_up_lead(&recorder.trial, agent);
         Ok(())
+    }
+
+    /// Ends the calls of the agents that have stopped reading. A response that had begun is billed as far as is sure.
+    fn abandon(&mut self, recorder: &mut Recorder, has_stopped: impl Fn(usize) -> bool) -> Step {
+        let mut calls: Vec<_> =
+            self.playing.extract_if(|&call, _| has_stopped(recorder.trial.calls[call].agent)).collect();
+        calls.sort_by_key(|(call, _)| *call);
+        let now_ms = self.agenda.now_ms();
+        calls.into_iter().try_for_each(|(call, (playback, mut charges))| {
+            let record = &mut recorder.trial.calls[call];
+            record.begun_ms = record.begun_ms.filter(|&ms| ms <= now_ms);
+            if record.begun_ms.is_none() {
+                charges.clear();
+            } else if record.response.as_ref().map_or(0, |said| said.content.len()) < playback.response.content.len() {
+                charges.iter_mut().for_each(|charge| charge.tokens.output = 0);
+            }
+            let response = Response { broken: Some(Break::Abandoned), ..playback.response };
+            recorder.close(call, response, (charges, Count::AtLeast), now_ms)
+        })
     }
 
     fn is_over_budget(&self) -> bool {
@@ -118,7 +149,7 @@ impl<'a> Mock<'a> {
         // An idle CLI looks at its own cap only now and then, and stops its background subagents when it does.
         let stops_work =
             self.is_over_budget() && self.ledger.is_resting(0) && self.playing.len() + self.arrived.len() > 0;
-        stops_work.then(|| "the client to stop at max_budget_usd".to_owned())
+        (self.stopping || stops_work).then(|| "the client to stop at max_budget_usd".to_owned())
     }
 }
 
@@ -161,7 +192,6 @@ impl Backend for Mock<'_> {
             Event::Ended { agent, tool } => {
                 // A subagent that the client has stopped reads no more of its response.
                 self.arrived.retain(|(sender, _)| *sender != agent);
-                self.playing.retain(|&call, _| trial.calls[call].agent != agent);
                 self.ledger.ended(agent, trial.root(agent));
                 if let Some(tool) = tool {
                     self.ledger.tool_done(recorder.agent_of(tool), &trial.tools[tool].id);
@@ -169,6 +199,7 @@ impl Backend for Mock<'_> {
                         self.ledger.post(trial.tools[tool].id.clone(), recorder.agent_of(tool), trial.root(agent));
                     }
                 }
+                self.abandon(recorder, |sender| sender == agent)?;
             }
             Event::ToolBack(tool) => self.ledger.tool_done(recorder.agent_of(tool), &trial.tools[tool].id),
             Event::Result(index) => {
@@ -221,12 +252,11 @@ impl Backend for Mock<'_> {
     }
 
     fn finish(&mut self, recorder: &mut Recorder) {
+        if let Err(ending) = self.abandon(recorder, |_| true) {
+            recorder.trial.ending = ending;
+        }
         let trial = &mut recorder.trial;
         trial.checks.extend(self.model.shortfalls());
-        // The input of a call that the client abandoned is billed all the same.
-        for call in trial.calls.iter_mut().filter(|call| call.ended.is_none()) {
-            call.count = Count::AtLeast;
-        }
         // Tools that the client runs itself take no virtual time, however late their lines came.
         for tool in trial.tools.iter_mut().filter(|tool| !tool_kind(self.settings, &tool.name).timed) {
             tool.ended.iter_mut().for_each(|end| end.ms = tool.asked_ms);

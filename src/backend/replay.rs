@@ -66,6 +66,12 @@ impl<'a> Replay<'a> {
         follow::check(self.recording, call, view).map(|()| call)
     }
 
+    /// Whether everything that led to the last result has been released.
+    fn awaits_last_result(&self) -> bool {
+        let last = self.recording.results.as_ref().and_then(|results| results.len().checked_sub(1)).map(Mark::Result);
+        self.orders.iter().all(|order| order.iter().skip(1).all(|mark| Some(*mark) != last))
+    }
+
     /// Releases `mark`, or sees that it has happened. Returns false if it must be waited for.
     fn pass(&mut self, recorder: &mut Recorder, mark: Mark) -> Result<bool, Ending> {
         let recording = self.recording;
@@ -216,6 +222,11 @@ impl Backend for Replay<'_> {
     fn request(&mut self, recorder: &mut Recorder, agent: usize, arrival: Arrival) -> Step {
         let original = match self.place(&recorder.trial, agent, &arrival.request) {
             Ok(original) => original,
+            // A subagent can get one more request out while the client is stopping at its cap.
+            Err(_) if self.recording.ending == Ending::MaxBudget && self.awaits_last_result() => {
+                self.abandoned.push(arrival.exchange.outlet);
+                return Ok(());
+            }
             Err(miss) => {
                 // What arrived is kept, so that `check` can say how it differs.
                 let call = recorder.open(agent, &arrival.request, self.now_ms)?;

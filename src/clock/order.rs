@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use crate::trial::{Role, Trial};
+use crate::trial::{Ending, ResultMessage, Role, Trial};
 use crate::wire::{Fact, is_agent_tool};
 
 /// One event of a recording, by its index there.
@@ -108,7 +108,10 @@ impl Order<'_> {
     fn settle_totals(&mut self) {
         let trial = self.trial;
         let output = |call: usize| trial.calls[call].tokens().output;
-        for (index, result) in trial.results.iter().flatten().enumerate().filter(|(_, result)| result.turns > 0) {
+        // A stop at the cap does not follow from the end of one of the lead's calls.
+        let is_stop = |result: &ResultMessage| result.is_error && trial.ending == Ending::MaxBudget;
+        let results = trial.results.iter().flatten().enumerate();
+        for (index, result) in results.filter(|(_, result)| result.turns > 0 && !is_stop(result)) {
             let (Some(total), Some(printed)) = (result.total_output_tokens, self.place(Mark::Result(index))) else {
                 continue;
             };

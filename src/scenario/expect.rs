@@ -51,6 +51,8 @@ pub struct ExpectOfAgent {
     pub model: Option<String>,
     pub background: Option<bool>,
     pub api_calls: Option<Range>,
+    /// The size of its first request: what it costs before it has done any work.
+    pub first_call_tokens: Option<Range>,
     /// The share of its first request that is read from the cache, from 0 to 1.
     pub first_call_cached: Option<Range>,
     /// The same for its last request.
