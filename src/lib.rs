@@ -18,11 +18,15 @@ pub mod gateway;
 
 pub mod client;
 
+pub mod sim;
+
 pub mod import;
 
 pub mod analysis;
 
 pub mod runner;
+
+pub mod study;
 
 pub mod report;
 

@@ -10,7 +10,7 @@ use super::{Arrival, Backend, Event, Recorder, Step};
 use crate::clock::{Agenda, Ledger, ToolKind, startup_ms, tool_ms};
 use crate::pricing::Prices;
 use crate::scenario::{Script, Settings};
-use crate::trial::{Break, Count, Ending, Moment, Response, Role, Said, Trial};
+use crate::trial::{Break, Count, Ending, Moment, Response, Role, Said};
 use crate::wire::{Charge, Charges, Fact, Kind, is_agent_tool};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -70,9 +70,9 @@ impl<'a> Mock<'a> {
             }
         }
         let reply = self.model.answer(&recorder.trial, call);
-        let record = &mut recorder.trial.calls[call];
+        let mut response = reply.response(&recorder.trial, call);
+let record = &mut recorder.trial.calls[call];
         record.begun_ms = Some(reply.begun_ms);
-        let mut response = reply.response(&record.model, call);
         response.content = reply
             .says
             .iter()
@@ -203,15 +203,8 @@ impl Backend for Mock<'_> {
             }
             Event::ToolBack(tool) => self.ledger.tool_done(recorder.agent_of(tool), &trial.tools[tool].id),
             Event::Result(index) => {
-                let Trial { results: Some(results), calls, .. } = &mut recorder.trial else { return Ok(()) };
-                let result = &mut results[index];
-                if result.turns > 0 || result.is_error {
-                    self.ledger.rested(result.agent);
-                } else if let Some(call) = calls.iter().rfind(|call| call.agent == result.agent && call.ended.is_none())
-                {
-                    // An empty result comes just before a wake-up, whose request has overtaken its line.
-                    result.at.ms = call.sent.ms;
-                }
+                let result = trial.results.iter().flatten().nth(index).filter(|result| result.turns > 0 || result.is_error);
+                result.into_iter().for_each(|result| self.ledger.rested(result.agent));
             }
         }
         Ok(())
@@ -260,6 +253,15 @@ impl Backend for Mock<'_> {
         // Tools that the client runs itself take no virtual time, however late their lines came.
         for tool in trial.tools.iter_mut().filter(|tool| !tool_kind(self.settings, &tool.name).timed) {
             tool.ended.iter_mut().for_each(|end| end.ms = tool.asked_ms);
+        }
+        // An empty result comes just before a wake-up, whose request can overtake its line.
+        let mut rested_ms = 0;
+        for result in trial.results.iter_mut().flatten() {
+            let wake_up = trial.calls.iter().find(|call| call.agent == result.agent && call.sent.ms >= rested_ms);
+            match wake_up.filter(|_| result.turns == 0) {
+                Some(call) => result.at.ms = call.sent.ms,
+                None => rested_ms = result.at.ms,
+            }
         }
         // Without the client's lines nothing was held, so the clock is right only if calls came one by one.
         if trial.results.is_none() && trial.agents.iter().any(|agent| agent.role.is_subagent()) {

@@ -4,7 +4,7 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use rust_decimal::Decimal;
 
 use super::terminal;
@@ -13,6 +13,7 @@ use crate::client::Wanted;
 use crate::pricing::{Prices, dollars};
 use crate::runner::{Backend, Interrupt, Options};
 use crate::scenario::{Auth, Scenario};
+use crate::sim::Profile;
 use crate::trial::Run;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -113,7 +114,11 @@ impl BackendArgs {
     pub fn options(&self, scenario: &Scenario, prices: Prices) -> Result<Options> {
         ensure!(self.from.is_none() || self.backend == Kind::Replay, "--from goes with --backend replay");
         let backend = match self.backend {
-            Kind::Sim => Backend::Sim,
+            Kind::Sim => Backend::Sim(Arc::new(Profile::of(match &self.client.claude {
+                Some(Wanted::Version(version)) => Some(version),
+                Some(_) => bail!("sim runs no CLI: give --claude the version of a profile, or use --backend mock"),
+                None => None,
+            })?)),
             Kind::Mock => Backend::Mock,
             Kind::Replay => replay_of(&self.from.clone().unwrap_or_else(|| scenario.recording()))?,
             Kind::Live => {

@@ -3,6 +3,7 @@
 mod backend;
 mod import;
 mod output;
+mod profile;
 mod record;
 mod replay;
 mod report;
@@ -31,6 +32,7 @@ enum Command {
     Replay(replay::Args),
     Serve(serve::Args),
     Import(import::Args),
+    Profile(profile::Args),
     #[command(name = crate::client::shim::COMMAND, hide = true)]
     Shim(shim::Args),
 }
@@ -52,6 +54,7 @@ enum Exit {
 pub fn main() -> ExitCode {
     let outcome: anyhow::Result<Exit> = match Cli::parse().command {
         Command::Run(args) => block_on(run::run(args)),
+        Command::Profile(args) => block_on(profile::run(args)),
         Command::Record(args) => block_on(record::run(args)),
         Command::Replay(args) => block_on(replay::run(args)),
         Command::Serve(args) => block_on(serve::run(args)),

@@ -91,10 +91,11 @@ async fn ask_version(path: &Path) -> Result<Option<String>> {
     Ok(String::from_utf8_lossy(&output?.stdout).split_whitespace().find(|word| is_version(word)).map(str::to_owned))
 }
 
-fn cache() -> Result<PathBuf> {
+/// agentfare's folder in the user's cache.
+pub fn cache_folder() -> Result<PathBuf> {
     let chosen = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     let cache = chosen.or_else(|| Some(std::env::home_dir()?.join(".cache"))).context("set HOME or XDG_CACHE_HOME")?;
-    Ok(cache.join("agentfare").join(BINARY))
+    Ok(cache.join("agentfare"))
 }
 
 fn package() -> Result<String> {
@@ -111,7 +112,7 @@ fn package() -> Result<String> {
 
 /// A version's folder appears only once it is whole, so a download that is cut off leaves no CLI behind.
 fn fetch(version: &str, announce: impl Fn(&str)) -> Result<PathBuf> {
-    let cache = cache()?;
+    let cache = cache_folder()?.join(BINARY);
     let (folder, scratch) = (cache.join(version), cache.join(".download"));
     let binary = folder.join(BINARY);
     if binary.is_file() {

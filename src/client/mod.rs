@@ -10,7 +10,7 @@ pub mod shim;
 
 pub use drive::drive;
 pub use fixtures::fixture_routes;
-pub use install::{Claude, Wanted};
+pub use install::{Claude, Wanted, cache_folder};
 pub use launch::{Launch, gateway_environment};
 pub use process::Group;
 pub use sandbox::Sandbox;

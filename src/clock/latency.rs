@@ -9,11 +9,11 @@ const STARTUP_MS: u32 = 300;
 const TOOL_MS: u32 = 50;
 /// A request that finds nothing in the cache waits this many times as long for its first token.
 const COLD_START: f64 = 2.3;
-/// Reading from the cache is this many times as fast as reading afresh.
-const CACHED_PREFILL: f64 = 10.0;
+/// Uncached input takes time in whole steps of this size, so that a few tokens more or less decide no race.
+const PREFILL_STEP: u64 = 2048;
 
 /// First token in ms, and prefill and output in tokens a second. A model of no known family counts as a Sonnet.
-const SONNET: (u32, u32, u32) = (1400, 20_000, 190);
+const SONNET: (u32, u32, u32) = (1430, 20_000, 190);
 const FAMILIES: [(&str, (u32, u32, u32)); 3] =
     [("haiku", (1000, 40_000, 270)), ("opus", (2000, 12_000, 120)), ("fable", (2400, 10_000, 90))];
 
@@ -43,7 +43,7 @@ impl Speed {
     /// The wait for the response to a request with these input tokens.
     pub fn first_token_ms(&self, tokens: &Tokens) -> u64 {
         let wait = self.first_token_ms * if tokens.cache_read == 0 { COLD_START } else { 1.0 };
-        let read = (tokens.input + tokens.cache_write()) as f64 + tokens.cache_read as f64 / CACHED_PREFILL;
+        let read = ((tokens.input + tokens.cache_write()) / PREFILL_STEP * PREFILL_STEP) as f64;
         (wait + read * self.ms_per_input_token) as u64
     }
 

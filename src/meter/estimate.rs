@@ -74,3 +74,8 @@ impl Meter {
         self.framing.tail
     }
 }
+
+/// A block's size with the framing of the message that it opens, under both tokenizers.
+pub fn framed(block: &Block) -> Size {
+    block.size + if block.opens { Size(UP_TO_4_6.message as u32, FROM_4_7.message as u32) } else { Size::default() }
+}

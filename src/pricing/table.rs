@@ -132,6 +132,11 @@ impl Prices {
         self.models.get(model).or_else(|| self.models.get(canonical_model(model))).map_or(&[], Vec::as_slice)
     }
 
+    /// The id of every model that has a price, in order.
+    pub fn models(&self) -> std::collections::BTreeSet<&str> {
+        self.models.keys().map(String::as_str).collect()
+    }
+
     /// The shortest prefix that `model` caches, where it is known.
     pub fn cache_minimum(&self, model: &str) -> Option<u64> {
         self.entries(model).iter().rev().find_map(|entry| entry.cache_minimum)

@@ -18,13 +18,14 @@ pub use schedule::{Finished, Progress, run};
 use crate::backend::{Budget, Upstream};
 use crate::client::Wanted;
 use crate::pricing::Prices;
+use crate::sim::Profile;
 use crate::trial::{Provenance, Run, Shard, Source};
 
 /// What answers as the model.
 #[derive(Clone)]
 pub enum Backend {
     /// The script, behind a model of the CLI.
-    Sim,
+    Sim(Arc<Profile>),
     /// The script, behind the real client.
     Mock,
     Replay(Arc<Run>),
@@ -35,12 +36,13 @@ impl Backend {
     /// What a run's provenance says of its backend.
     fn provenance(&self) -> Provenance {
         let (source, recording, upstream) = match self {
-            Self::Sim => (Source::Sim, None, None),
+            Self::Sim(_) => (Source::Sim, None, None),
             Self::Mock => (Source::Mock, None, None),
             Self::Replay(recording) => (Source::Replay, Some(Box::new(recording.provenance.clone())), None),
             Self::Live(upstream, _) => (Source::Live, None, Some(upstream.host().to_owned())),
         };
-        Provenance { source, recording, upstream, ..Provenance::default() }
+        let client = if let Self::Sim(profile) = self { Some(profile.claude.clone()) } else { None };
+        Provenance { client, source, recording, upstream, ..Provenance::default() }
     }
 }
 

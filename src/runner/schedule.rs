@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use futures_util::{StreamExt, stream};
 
 use super::{Backend, Options, preflight, resume, trial};
 use crate::analysis::{judge, judge_ratios};
 use crate::client::Claude;
 use crate::scenario::{Scenario, Variant};
+use crate::sim::{Detail, ensure_modelled, simulate};
 use crate::trial::{Ending, Provenance, Run, Store, Trial};
 
 const MAX_TRIALS: usize = 100_000;
@@ -127,7 +128,15 @@ async fn perform(
     store: Option<&Arc<Store>>,
 ) -> Result<(Trial, Option<String>, Result<()>)> {
     let place = store.map(|store| (store, store.next_slot()));
-    let (mut trial, version) = trial::run(options, claude, variant, number, place).await?;
+    let (mut trial, version) = match (&options.backend, &variant.settings.script) {
+        (Backend::Sim(profile), Some(script)) => {
+            // Nothing in a simulated trial waits, so this is the only chance to hear of an interrupt.
+            tokio::task::yield_now().await;
+            let trial = simulate(variant, script, profile, &options.prices, Detail::Whole)?;
+            (Trial { number, settings: variant.settings.for_record(), ..trial }, None)
+        }
+        _ => trial::run(options, claude, variant, number, place).await?,
+    };
     judge(&mut trial, &variant.settings, &options.prices);
     let saved = place.map_or(Ok(()), |(store, slot)| store.save(slot, &trial));
     Ok((trial, version, saved))
@@ -136,7 +145,7 @@ async fn perform(
 /// How many trials each variant gets, once it is sure that the backend can run them all.
 fn count_trials(scenario: &Scenario, options: &Options) -> Result<u32> {
     let mut recorded = 1;
-    for Variant { name, settings, .. } in &scenario.variants {
+    for variant @ Variant { name, settings, .. } in &scenario.variants {
         match &options.backend {
             Backend::Replay(recording) => {
                 let complete = recording.trials_of(name).filter(|trial| trial.is_complete());
@@ -149,6 +158,13 @@ fn count_trials(scenario: &Scenario, options: &Options) -> Result<u32> {
                 }
             }
             Backend::Live(..) => {}
+            Backend::Sim(profile) if settings.script.is_some() || settings.command.is_some() => {
+                // Some limits show only on the way, and a refusal must come before anything is stored.
+                let tried = |script| simulate(variant, script, profile, &options.prices, Detail::Figures).map(drop);
+                ensure_modelled(variant)
+                    .and_then(|()| settings.script.iter().try_for_each(tried))
+                    .with_context(|| format!("in the variant `{name}`"))?;
+            }
             _ => ensure!(
                 settings.script.is_some(),
                 "the variant `{name}` has no [script] for the scripted model: add one, or use --backend live or replay"
@@ -165,6 +181,9 @@ fn count_trials(scenario: &Scenario, options: &Options) -> Result<u32> {
 
 /// The CLI, which a user's own program may not need.
 async fn client(scenario: &Scenario, options: &Options, progress: &dyn Fn(Progress)) -> Result<Option<Claude>> {
+    if let Backend::Sim(_) = options.backend {
+        return Ok(None);
+    }
     let is_driven = scenario.variants.iter().any(|variant| variant.settings.command.is_none());
     let announce = |note: &str| progress(Progress::Note(note));
     if is_driven {
@@ -175,17 +194,17 @@ async fn client(scenario: &Scenario, options: &Options, progress: &dyn Fn(Progre
 }
 
 fn provenance(scenario: &Scenario, options: &Options, trials: u32, claude: Option<&Claude>) -> Result<Provenance> {
-    let first = &scenario.variants[0].settings;
+    let (first, of_backend) = (&scenario.variants[0].settings, options.backend.provenance());
     Ok(Provenance {
         scenario: Some(scenario.name.clone()),
         question: first.question.clone(),
         finding: first.finding.clone(),
-        client: claude.and_then(|claude| claude.version.clone()),
+        client: claude.and_then(|claude| claude.version.clone()).or(of_backend.client),
         variants: scenario.variants.iter().map(|variant| variant.name.clone()).collect(),
         trials,
         shard: options.shard,
         plan: if options.out.is_some() { resume::plan_hash(scenario)? } else { 0 },
-        ..options.backend.provenance()
+        ..of_backend
     })
 }
 

@@ -90,6 +90,12 @@ impl Document {
         Ok(Self { name, folder, sources })
     }
 
+    /// A scenario that is not in a file, and names none.
+    pub fn of_text(name: &str, folder: &Path, text: &str) -> Self {
+        let source = Source { name: name.to_owned(), text: text.to_owned() };
+        Self { name: name.to_owned(), folder: folder.to_owned(), sources: vec![(None, source)] }
+    }
+
     /// Parses the sources, ready to be resolved.
     pub fn parse(&self) -> Result<Parsed<'_>> {
         let tables = self.sources.iter().enumerate().map(|(number, (_, source))| {

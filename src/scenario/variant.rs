@@ -108,7 +108,10 @@ impl Settings {
         for (step, items) in steps.filter(|(step, _)| step.file_tokens.is_some()) {
             for item in (0..items).map(|item| script.item(item)) {
                 for input in step.rounds().flat_map(|(_, repeats)| step.inputs(&item, repeats)) {
-                    files.insert(in_workspace(input["file_path"].as_str().unwrap_or_default()), step.file());
+                    files.insert(
+                        in_workspace(input["file_path"].as_str().unwrap_or_default()),
+                        Step::file(step.file_tokens.unwrap_or(0)),
+                    );
                 }
             }
         }
@@ -144,8 +147,8 @@ impl Settings {
 
 impl Step {
     /// The file that `file_tokens` stands for.
-    pub fn file(&self) -> Padded {
-        Padded::new("Notes.".to_owned(), self.file_tokens.unwrap_or(0))
+    pub fn file(tokens: u32) -> Padded {
+        Padded::new("Notes.".to_owned(), tokens)
     }
 }
 

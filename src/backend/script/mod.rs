@@ -13,7 +13,7 @@ use crate::meter::{Cache, Meter, Prefix};
 use crate::pricing::Prices;
 use crate::scenario::{Latency, Script, Settings, names_model};
 use crate::trial::{Check, Response, Trial};
-use crate::wire::{Tokens, emit, usage_json};
+use crate::wire::{Tokens, chain, emit, hash, usage_json};
 use policy::Policy;
 pub use say::{RESUME_TOOL, SEARCH_TOOL, Say, ToolUse};
 
@@ -114,7 +114,8 @@ impl<'a> Scripted<'a> {
 
 impl Reply {
     /// The response to the trial's call number `index`, without its content.
-    pub fn response(&self, model: &str, index: usize) -> Response {
+    pub fn response(&self, trial: &Trial, index: usize) -> Response {
+let model = &trial.calls[index].model;
         if self.missing_model {
             return Response {
                 status: 404,
@@ -124,7 +125,7 @@ impl Reply {
         }
         let calls_tools = self.says.iter().any(|(_, say)| matches!(say, Say::Call(_)));
         let message: Value = json!({
-            "id": format!("msg_{:024}", index + 1),
+            "id": format!("msg_{:016x}{:08}", chain(hash(&trial.variant), trial.number.into()), index + 1),
             "type": "message",
             "role": "assistant",
             "model": model,

@@ -24,6 +24,8 @@ pub struct ToolUse {
     pub name: SmolStr,
     pub input: Map<String, Value>,
     pub size: Size,
+    /// The size of the file that the step has had written for this call.
+    pub file_tokens: Option<u32>,
 }
 
 impl Say {
@@ -70,12 +72,15 @@ impl<'a> Voice<'a> {
         self.calls += 1;
         let json = serde_json::to_string(&input).unwrap_or_default();
         let size = Size::of_call(name, &typical(&json), input.len());
-        ToolUse { id: format_smolstr!("toolu_{:017}", self.calls), name: name.into(), input, size }
+        ToolUse { id: format_smolstr!("toolu_{:017}", self.calls), name: name.into(), input, size, file_tokens: None }
     }
 
     pub fn step(&mut self, (step, repeats): Round, item: usize, calls: &mut Vec<ToolUse>) {
         let item = self.script.item(item);
-        calls.extend(step.inputs(&item, repeats).map(|input| self.call(&step.tool, input)));
+        calls.extend(
+            step.inputs(&item, repeats)
+                .map(|input| ToolUse { file_tokens: step.file_tokens, ..self.call(&step.tool, input) }),
+        );
     }
 
     pub fn search(&mut self, tools: &[&str]) -> ToolUse {

@@ -1,0 +1,138 @@
+//! What one version of the CLI adds to requests: sizes and defaults, but none of its text.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::client::cache_folder;
+use crate::pricing::canonical_model;
+use crate::wire::{Size, read_text};
+
+/// The first is the default.
+const SHIPPED: [(&str, &str); 2] =
+    [("2.1.358", include_str!("profiles/2.1.358.json")), ("2.1.294", include_str!("profiles/2.1.294.json"))];
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Profile {
+    pub claude: String,
+    /// How many subagents may run at once unless a scenario says otherwise. `None` if no cap was met.
+    pub max_concurrent: Option<usize>,
+    pub max_depth: usize,
+    /// Whose cache markers are for an hour under a subscription.
+    pub subscription: Lifetimes,
+    /// What each alias stands for. The empty one is the default model.
+    pub aliases: BTreeMap<String, String>,
+    /// By id. The empty one is any model that the CLI does not know.
+    pub models: BTreeMap<String, ModelProfile>,
+    pub shapes: Vec<Shape>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Lifetimes {
+    pub lead: bool,
+    pub subagent: bool,
+    pub fork: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ModelProfile {
+    /// An index into the shapes.
+    pub shape: usize,
+    /// A context of more tokens than this is near enough to the window for the CLI to compact it.
+    pub context_limit: u64,
+}
+
+/// The CLI words its requests differently for different models. This is one such wording.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Shape {
+    /// A hash of the `Agent` tool's definition, which tells when a wording has changed.
+    pub hash: u64,
+    /// Each built-in tool's definition, and what offering it adds to the first message.
+    pub tools: BTreeMap<String, (Size, Size)>,
+    pub frames: BTreeMap<Frame, Size>,
+}
+
+/// A piece of the CLI's own text. Its size leaves out whatever of the user's it holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Frame {
+    FixtureTool,
+    AgentTool,
+    ForegroundAgentTool,
+    ForkAgentTool,
+    ForegroundForkAgentTool,
+    /// The first system block.
+    Identity,
+    /// Claude Code's own system prompt, and what it gains with the `Agent` tool and adds to the first message.
+    Preset,
+    PresetOnAgents,
+    PresetContext,
+    SubagentPrompt,
+    GeneralPurposePrompt,
+    LeadContext,
+    SubagentContext,
+    /// The list of agent types, which a subagent gets only with its second request.
+    AgentList,
+    LateAgentList,
+    /// What goes around CLAUDE.md.
+    Memory,
+    /// What follows each round of tool results, and each later prompt.
+    AfterRound,
+    AfterPrompt,
+    ForkBrief,
+    /// The result of reading a file again.
+    Unchanged,
+    /// The acknowledgement of a spawn in the background, and what it gains where the lead can read files.
+    Launched,
+    LaunchedToReader,
+    Capped,
+    CappedInForeground,
+    /// A report as a tool result, as a wake-up, and riding on a tool round.
+    HandBack,
+    WakeUp,
+    Folded,
+    /// The same three for a failure.
+    FailedHandBack,
+    FailedWakeUp,
+    FailedFolded,
+    /// What goes around the list of a subagent's tools in each of the three. Empty where there is no such list.
+    ToolsInHandBack,
+    ToolsInWakeUp,
+    ToolsInFolded,
+}
+
+impl Shape {
+    pub fn frame(&self, frame: Frame) -> Size {
+        self.frames.get(&frame).copied().unwrap_or_default()
+    }
+}
+
+impl Profile {
+    /// The profile of `version`, or the default one: shipped, or else stored by `agentfare profile`.
+    pub fn of(version: Option<&str>) -> Result<Self> {
+        let version = version.unwrap_or(SHIPPED[0].0);
+        if let Some((_, json)) = SHIPPED.iter().find(|(shipped, _)| *shipped == version) {
+            return Ok(serde_json::from_str(json)?);
+        }
+        let stored = read_text(&Self::path(version)?).ok().and_then(|json| serde_json::from_str::<Self>(&json).ok());
+        stored.filter(Self::is_whole).with_context(|| {
+            format!("sim has no profile of {version}: measure one with `agentfare profile --claude {version}`, or use --backend mock")
+        })
+    }
+
+    /// Where a measured profile is stored.
+    pub fn path(version: &str) -> Result<PathBuf> {
+        Ok(cache_folder()?.join(format!("profile-{version}.json")))
+    }
+
+    fn is_whole(&self) -> bool {
+        self.models.contains_key("") && self.models.values().all(|model| model.shape < self.shapes.len())
+    }
+
+    pub(super) fn model(&self, id: &str) -> ModelProfile {
+        let known = self.models.get(id).or_else(|| self.models.get(canonical_model(id)));
+        known.or(self.models.get("")).copied().unwrap_or_default()
+    }
+}

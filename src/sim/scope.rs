@@ -1,0 +1,131 @@
+//! What `sim` cannot model. It is refused, with the backend that can, and never ignored.
+
+use std::fmt;
+use std::path::Path;
+
+use crate::scenario::{FollowUp, PermissionMode, SettingSource, Settings, Variant, Workspace};
+use crate::wire::is_agent_tool;
+
+pub(super) const READ: &str = "Read";
+pub(super) const GENERAL_PURPOSE: &str = "general-purpose";
+/// The built-in tools whose definitions a profile holds, beside `Agent`.
+pub const PROFILED_TOOLS: [&str; 8] = ["Bash", "Edit", "Glob", "Grep", READ, "WebFetch", "WebSearch", "Write"];
+/// What the CLI reads in a working folder, beside CLAUDE.md.
+const PROJECT_FILES: [&str; 5] = [".claude", ".mcp.json", ".git", "CLAUDE.local.md", "AGENTS.md"];
+
+/// Something in a variant that only the real CLI can do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unmodelled(pub String);
+
+impl fmt::Display for Unmodelled {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "sim cannot model {}: use --backend mock", self.0)
+    }
+}
+
+impl std::error::Error for Unmodelled {}
+
+pub(super) fn refuse_if(found: bool, what: impl FnOnce() -> String) -> Result<(), Unmodelled> {
+    if found { Err(Unmodelled(what())) } else { Ok(()) }
+}
+
+/// Refuses what can be told from the variant alone. Sizes and files are checked as the trial meets them.
+pub fn ensure_modelled(variant: &Variant) -> Result<(), Unmodelled> {
+    let settings = &variant.settings;
+    let agents = || settings.agents.values();
+    let script = || settings.script.iter();
+    let nests_in_background = script().any(|script| {
+        script.delegation_depth > 1
+            && (script.spawn.get("run_in_background") == Some(&true.into())
+                || agents().any(|agent| agent.background == Some(true)))
+    });
+    let features = [
+        ("`command`", settings.command.is_some()),
+        ("a real MCP server", settings.mcp.values().any(|server| server.is_real())),
+        ("a hook", !settings.hooks.is_empty()),
+        ("`setup`, which is a shell command", settings.setup.is_some()),
+        ("a plugin", !settings.plugins.is_empty()),
+        ("skills", settings.skills.is_some() || agents().any(|agent| agent.skills.is_some())),
+        ("a git workspace", matches!(settings.workspace, Some(Workspace::Git { .. }))),
+        ("the CLI's whole set of tools (`tools` can list those that the task needs)", settings.tools.is_none()),
+        ("`max_turns`", settings.max_turns.is_some() || agents().any(|agent| agent.max_turns.is_some())),
+        ("`max_budget_usd`", settings.max_budget_usd.is_some()),
+        ("`args` or `pass_env`", !settings.args.is_empty() || !settings.pass_env.is_empty()),
+        (
+            "this `permission_mode`",
+            matches!(settings.permission_mode, Some(PermissionMode::Plan | PermissionMode::Auto)),
+        ),
+        (
+            "an agent's own servers",
+            agents().any(|agent| agent.mcp_servers.is_some()) || settings.mcp.values().any(|server| server.agents_only),
+        ),
+        (
+            "an agent's own `permission_mode` or `effort`",
+            agents().any(|agent| agent.permission_mode.is_some() || agent.effort.is_some()),
+        ),
+        ("resuming a subagent", script().any(|script| script.follow_up == FollowUp::Resume)),
+        ("a subagent's own subagents in the background", nests_in_background),
+        (
+            "this `spawn` input",
+            script().flat_map(|script| script.spawn.keys()).any(|key| key != "model" && key != "run_in_background"),
+        ),
+        (
+            "a slash command or an @file in a prompt",
+            settings.turns().iter().any(|turn| turn.text.head.starts_with(['/', '@']) || turn.text.head.contains(" @")),
+        ),
+    ];
+    features.into_iter().try_for_each(|(what, found)| refuse_if(found, || what.to_owned()))?;
+    for name in settings.env.keys() {
+        refuse_if(!(name.starts_with("ANTHROPIC_DEFAULT_") && name.ends_with("_MODEL")), || {
+            format!("the variable {name}")
+        })?;
+    }
+    tools(settings)?;
+    let folder = variant.workspace_folder();
+    PROJECT_FILES.into_iter().try_for_each(|name| {
+        let is_there = folder.as_ref().is_some_and(|folder| folder.join(name).exists())
+            || settings.files.keys().any(|path| path.starts_with(Path::new(name)));
+        refuse_if(is_there, || format!("a workspace with {name}"))
+    })
+}
+
+fn tools(settings: &Settings) -> Result<(), Unmodelled> {
+    for name in settings.tools.iter().flatten() {
+        refuse_if(!is_agent_tool(name) && !PROFILED_TOOLS.contains(&name.as_str()), || {
+            format!("offering the tool {name}")
+        })?;
+    }
+    let of_agents =
+        settings.agents.values().flat_map(|agent| agent.tools.iter().chain(&agent.disallowed_tools).flatten());
+    for rule in settings.disallowed_tools.iter().chain(of_agents) {
+        refuse_if(rule.contains('('), || format!("the rule {rule}"))?;
+    }
+    let Some(script) = &settings.script else { return Ok(()) };
+    let delegate = &script.delegate_to;
+    refuse_if(delegate != GENERAL_PURPOSE && !settings.agents.contains_key(delegate), || {
+        format!("the agent type {delegate}")
+    })?;
+    script.all_steps().try_for_each(|step| {
+        let tool = &step.tool;
+        refuse_if(tool != READ && settings.fixture(tool).is_none(), || format!("a step with {tool}"))?;
+        let is_allowed = tool == READ
+            || settings.permission_mode == Some(PermissionMode::BypassPermissions)
+            || names(&settings.allowed_tools, tool);
+        refuse_if(!is_allowed, || format!("the refusal of {tool}, which is not in `allowed_tools`"))
+    })
+}
+
+/// Whether a list of rules covers `tool`, by its name or by its server's.
+pub(super) fn names(rules: &[String], tool: &str) -> bool {
+    rules.iter().any(|rule| {
+        let server = rule.strip_suffix("__*").unwrap_or(rule);
+        rule == tool
+            || rule == "*"
+            || (is_agent_tool(rule) && is_agent_tool(tool))
+            || (rule.starts_with("mcp__") && tool.strip_prefix(server).is_some_and(|rest| rest.starts_with("__")))
+    })
+}
+
+pub(super) fn loads_project(settings: &Settings) -> bool {
+    settings.setting_sources.as_ref().is_none_or(|sources| sources.contains(&SettingSource::Project))
+}

@@ -1,0 +1,199 @@
+//! Measuring a profile. Each probe runs on the real CLI and in `sim`, and what `sim` lacks is the size of a frame.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::pricing::Prices;
+use crate::runner::{self, Options, Progress};
+use crate::scenario::{Document, Scenario, Variant};
+use crate::sim::{Detail, Frame, Lifetimes, ModelProfile, PROFILED_TOOLS, Profile, Shape, simulate};
+use crate::trial::{Role, Trial};
+use crate::wire::{AGENT_TOOL, Block, Fact, Kind, Size};
+
+const ALIASES: [&str; 4] = ["", "haiku", "opus", "sonnet"];
+/// Stands for every model that the CLI does not know.
+const UNKNOWN_MODEL: &str = "claude-unknown";
+/// With room to spare below the point at which the CLI compacts a window of 200,000 or a million tokens.
+const CONTEXT_LIMITS: [u64; 2] = [160_000, 900_000];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Part {
+    Tools,
+    System,
+    Messages,
+}
+
+/// Where a frame shows: the probe, the agent, which of its calls, and the part of that request.
+type Sighting = (&'static str, usize, usize, Part);
+
+/// In an order in which each request holds only one frame that is still unknown.
+const FRAMES: [(Frame, Sighting); 33] = [
+    (Frame::FixtureTool, ("alone", 0, 0, Part::Tools)),
+    (Frame::Identity, ("alone", 0, 0, Part::System)),
+    (Frame::LeadContext, ("alone", 0, 0, Part::Messages)),
+    (Frame::AfterRound, ("alone", 0, 1, Part::Messages)),
+    (Frame::AfterPrompt, ("alone", 0, 2, Part::Messages)),
+    (Frame::Memory, ("memory", 0, 0, Part::Messages)),
+    (Frame::Preset, ("preset", 0, 0, Part::System)),
+    (Frame::PresetContext, ("preset", 0, 0, Part::Messages)),
+    (Frame::PresetOnAgents, ("preset-agents", 0, 0, Part::System)),
+    (Frame::Unchanged, ("reread", 0, 2, Part::Messages)),
+    (Frame::AgentTool, ("background", 0, 0, Part::Tools)),
+    (Frame::AgentList, ("background", 0, 0, Part::Messages)),
+    (Frame::SubagentPrompt, ("background", 1, 0, Part::System)),
+    (Frame::SubagentContext, ("background", 1, 0, Part::Messages)),
+    (Frame::Launched, ("background", 0, 1, Part::Messages)),
+    (Frame::LaunchedToReader, ("reader", 0, 1, Part::Messages)),
+    (Frame::WakeUp, ("background", 0, 2, Part::Messages)),
+    (Frame::ToolsInWakeUp, ("background-tools", 0, 2, Part::Messages)),
+    (Frame::FailedWakeUp, ("background-failed", 0, 2, Part::Messages)),
+    (Frame::Capped, ("capped", 0, 1, Part::Messages)),
+    (Frame::Folded, ("folded", 0, 1, Part::Messages)),
+    (Frame::ToolsInFolded, ("folded-tools", 0, 1, Part::Messages)),
+    (Frame::FailedFolded, ("folded-failed", 0, 1, Part::Messages)),
+    (Frame::ForegroundAgentTool, ("foreground", 0, 0, Part::Tools)),
+    (Frame::HandBack, ("foreground", 0, 1, Part::Messages)),
+    (Frame::ToolsInHandBack, ("foreground-tools", 0, 1, Part::Messages)),
+    (Frame::FailedHandBack, ("foreground-failed", 0, 1, Part::Messages)),
+    (Frame::CappedInForeground, ("foreground-capped", 0, 1, Part::Messages)),
+    (Frame::GeneralPurposePrompt, ("general-purpose", 1, 0, Part::System)),
+    (Frame::LateAgentList, ("nested", 1, 1, Part::Messages)),
+    (Frame::ForkAgentTool, ("fork", 0, 0, Part::Tools)),
+    (Frame::ForkBrief, ("fork", 1, 0, Part::Messages)),
+    (Frame::ForegroundForkAgentTool, ("foreground-fork", 0, 0, Part::Tools)),
+];
+
+struct Prober<'a> {
+    probes: Scenario,
+    options: &'a Options,
+    progress: &'a dyn Fn(Progress),
+    version: Option<String>,
+}
+
+/// Measures the CLI of `options`, whose backend must be `mock`.
+pub async fn measure_profile(options: &Options, progress: &dyn Fn(Progress)) -> Result<Profile> {
+    let empty = tempfile::tempdir()?;
+    let probes = Document::of_text("probes", empty.path(), include_str!("probes.toml")).parse()?.resolve(&[])?;
+    let mut prober = Prober { probes, options, progress, version: None };
+    let mut profile = prober.defaults().await?;
+
+    let models: Vec<_> = Prices::built_in().models().into_iter().chain([UNKNOWN_MODEL]).collect();
+    let asked =
+        models.iter().flat_map(|model| ["background", "long"].map(|probe| prober.probe(probe, model))).collect();
+    let trials = prober.run(asked).await?;
+    let mut wordings = Vec::new();
+    for (model, pair) in models.iter().zip(trials.chunks(2)) {
+        let (_, background) = &pair[0];
+        let hash = background.new_blocks(0).find(|block| block.label == AGENT_TOOL).map_or(0, |block| block.hash);
+        let wording = (hash, sent(background, 0, 1, Part::Messages));
+        let shape = wordings.iter().position(|known| *known == wording).unwrap_or(wordings.len());
+        let is_compacted = pair[1].1.calls.len() != 2;
+        let found = ModelProfile { shape, context_limit: CONTEXT_LIMITS[usize::from(!is_compacted)] };
+        profile.models.insert(if *model == UNKNOWN_MODEL { String::new() } else { (*model).to_owned() }, found);
+        if shape == wordings.len() {
+            wordings.push(wording);
+            let fitted = prober.shape(model, hash, &profile).await?;
+            profile.shapes.push(fitted);
+        }
+    }
+    profile.claude = prober.version.context("the CLI does not give its version")?;
+    Ok(profile)
+}
+
+impl Prober<'_> {
+    fn probe(&self, name: &str, model: &str) -> Variant {
+        let mut probe =
+            self.probes.variants.iter().find(|probe| probe.name == name).expect("probes.toml has it").clone();
+        probe.settings.model = Some(model.to_owned()).filter(|model| !model.is_empty());
+        // TOML cannot take a key away again.
+        probe.settings.system_prompt.take_if(|_| name.starts_with("preset"));
+        probe
+    }
+
+    async fn run(&mut self, probes: Vec<Variant>) -> Result<Vec<(Variant, Trial)>> {
+        let unique = probes
+            .iter()
+            .zip(1..)
+            .map(|(probe, number)| Variant { name: format!("{} {number}", probe.name), ..probe.clone() });
+        let scenario = Scenario { variants: unique.collect(), ..self.probes.clone() };
+        let finished = runner::run(&scenario, self.options, self.progress).await?;
+        for trial in finished.run.trials.iter().filter(|trial| !trial.variant.starts_with("long")) {
+            ensure!(trial.is_complete(), "the probe `{}` {}", trial.variant, trial.ending);
+        }
+        ensure!(finished.stopped.is_none(), finished.stopped.unwrap_or_default());
+        self.version = finished.run.provenance.client;
+        Ok(probes.into_iter().zip(finished.run.trials).collect())
+    }
+
+    async fn defaults(&mut self) -> Result<Profile> {
+        let named = ALIASES.map(|alias| self.probe("alone", alias));
+        let others = ["crowd", "nested", "subscription", "subscription-fork"].map(|name| self.probe(name, "sonnet"));
+        let trials: Vec<_> =
+            self.run(others.into_iter().chain(named).collect()).await?.into_iter().map(|(_, trial)| trial).collect();
+        let (crowd, nested) = (&trials[0], &trials[1]);
+        let mut facts = (0..crowd.calls.len()).flat_map(|call| crowd.new_blocks(call)).flat_map(|block| &block.facts);
+        let is_long = |trial: &Trial, role| {
+            trial.calls.iter().any(|call| trial.agents[call.agent].role == role && call.tokens().cache_write_1h > 0)
+        };
+        Ok(Profile {
+            max_concurrent: facts.find_map(|fact| if let Fact::Cap { places } = fact { Some(*places) } else { None }),
+            max_depth: nested.depth(nested.agents.len() - 1),
+            subscription: Lifetimes {
+                lead: is_long(&trials[2], Role::Lead),
+                subagent: is_long(&trials[2], Role::Fresh),
+                fork: is_long(&trials[3], Role::Fork),
+            },
+            aliases: ALIASES
+                .iter()
+                .zip(&trials[4..])
+                .filter_map(|(alias, trial)| Some(((*alias).to_owned(), trial.calls.last()?.model.to_string())))
+                .collect(),
+            ..Profile::default()
+        })
+    }
+
+    async fn shape(&mut self, model: &str, hash: u64, defaults: &Profile) -> Result<Shape> {
+        let names: std::collections::BTreeSet<_> = FRAMES.iter().map(|(_, (probe, ..))| *probe).collect();
+        let with_tool = PROFILED_TOOLS.map(|tool| {
+            let mut probe = self.probe("alone", model);
+            (probe.name, probe.settings.tools) = (tool.to_owned(), Some(vec![tool.to_owned()]));
+            probe
+        });
+        let ran = self.run(names.iter().map(|name| self.probe(name, model)).chain(with_tool).collect()).await?;
+        let ran: BTreeMap<_, _> = ran.iter().map(|(probe, trial)| (probe.name.as_str(), (probe, trial))).collect();
+
+        let gain = |tool: &str, part| sent(ran[tool].1, 0, 0, part).without(sent(ran["alone"].1, 0, 0, part));
+        let tools = PROFILED_TOOLS
+            .iter()
+            .map(|tool| ((*tool).to_owned(), (gain(tool, Part::Tools), gain(tool, Part::Messages))))
+            .collect();
+        let only = ModelProfile { shape: 0, context_limit: u64::MAX };
+        let mut profile = Profile {
+            models: [(String::new(), only)].into(),
+            shapes: vec![Shape { hash, tools, frames: BTreeMap::new() }],
+            ..defaults.clone()
+        };
+        // Twice, since `sim` adds some of the user's text only where the frame around it exists.
+        for (frame, (name, agent, call, part)) in FRAMES.into_iter().flat_map(|fit| [fit, fit]) {
+            let (probe, real) = ran[name];
+            let script = probe.settings.script.as_ref().context("a probe has a script")?;
+            let modelled = simulate(probe, script, &profile, Prices::built_in(), Detail::Figures)?;
+            let size = profile.shapes[0].frames.entry(frame).or_default();
+            *size = (*size + sent(real, agent, call, part)).without(sent(&modelled, agent, call, part));
+        }
+        Ok(profile.shapes.remove(0))
+    }
+}
+
+/// What the client added to one part of an agent's `nth` request.
+fn sent(trial: &Trial, agent: usize, nth: usize, part: Part) -> Size {
+    let call = (0..trial.calls.len()).filter(|&call| trial.calls[call].agent == agent).nth(nth);
+    let part_of = |block: &Block| match block.kind {
+        Kind::Tool => Some(Part::Tools),
+        Kind::System => Some(Part::System),
+        kind => (!kind.is_output() && !kind.is_preamble()).then_some(Part::Messages),
+    };
+    let blocks = call.into_iter().flat_map(|call| trial.new_blocks(call)).filter(|block| part_of(block) == Some(part));
+    blocks.fold(Size::default(), |sum, block| sum + crate::meter::framed(block))
+}
