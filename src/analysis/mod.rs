@@ -2,6 +2,8 @@
 
 mod breakdown;
 mod causes;
+mod changes;
+mod digest;
 mod expect;
 mod expect_agent;
 mod metrics;
@@ -13,6 +15,8 @@ mod verdict;
 
 pub use breakdown::{Breakdown, Parts};
 pub use causes::{ByCause, Cause, causes};
+pub use changes::{Change, Difference, changes};
+pub use digest::{AgentDigest, Digest};
 pub use expect::{judge, judge_ratios};
 pub use metrics::Metrics;
 pub use row::{Row, Scored};

@@ -71,7 +71,7 @@ impl<'a> Mock<'a> {
         }
         let reply = self.model.answer(&recorder.trial, call);
         let mut response = reply.response(&recorder.trial, call);
-let record = &mut recorder.trial.calls[call];
+        let record = &mut recorder.trial.calls[call];
         record.begun_ms = Some(reply.begun_ms);
         response.content = reply
             .says
@@ -203,7 +203,8 @@ impl Backend for Mock<'_> {
             }
             Event::ToolBack(tool) => self.ledger.tool_done(recorder.agent_of(tool), &trial.tools[tool].id),
             Event::Result(index) => {
-                let result = trial.results.iter().flatten().nth(index).filter(|result| result.turns > 0 || result.is_error);
+                let result =
+                    trial.results.iter().flatten().nth(index).filter(|result| result.turns > 0 || result.is_error);
                 result.into_iter().for_each(|result| self.ledger.rested(result.agent));
             }
         }

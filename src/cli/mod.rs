@@ -1,7 +1,10 @@
 //! The commands. This is the only code that prints or decides an exit code.
 
 mod backend;
+mod check;
+mod compare;
 mod import;
+mod init;
 mod output;
 mod profile;
 mod record;
@@ -10,15 +13,25 @@ mod report;
 mod run;
 mod serve;
 mod shim;
+mod sweep;
 mod terminal;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// What each subagent strategy costs on your task, in dollars, seconds and result messages.
 #[derive(Parser)]
-#[command(version)]
+#[command(
+    version,
+    after_help = "Examples:
+  agentfare init demo
+  agentfare run demo
+  agentfare run demo --backend mock --claude 2.1.358
+  agentfare sweep demo --set script.item_count=1..30
+
+Exit codes: 0 done, 1 an expectation failed or a replay did not match, 2 bad usage or input, 3 incomplete."
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -26,13 +39,26 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Init(init::Args),
     Run(run::Args),
     Report(report::Args),
+    Check(check::Args),
+    Compare(compare::Args),
+    Sweep(sweep::Args),
     Record(record::Args),
     Replay(replay::Args),
     Serve(serve::Args),
     Import(import::Args),
     Profile(profile::Args),
+    /// Print the JSON Schema of scenario files, for editors
+    Schema,
+    /// Print a shell's completion script
+    #[command(
+        after_help = "Example:\n  agentfare completions bash > ~/.local/share/bash-completion/completions/agentfare"
+    )]
+    Completions {
+        shell: clap_complete::Shell,
+    },
     #[command(name = crate::client::shim::COMMAND, hide = true)]
     Shim(shim::Args),
 }
@@ -55,6 +81,12 @@ pub fn main() -> ExitCode {
     let outcome: anyhow::Result<Exit> = match Cli::parse().command {
         Command::Run(args) => block_on(run::run(args)),
         Command::Profile(args) => block_on(profile::run(args)),
+        Command::Init(args) => init::run(args),
+        Command::Check(args) => block_on(check::run(args)),
+        Command::Compare(args) => compare::run(args),
+        Command::Sweep(args) => block_on(sweep::run(args)),
+        Command::Schema => terminal::print(&crate::scenario::json_schema()).map(|()| Exit::Done),
+        Command::Completions { shell } => completions(shell),
         Command::Record(args) => block_on(record::run(args)),
         Command::Replay(args) => block_on(replay::run(args)),
         Command::Serve(args) => block_on(serve::run(args)),
@@ -73,6 +105,12 @@ pub fn main() -> ExitCode {
         Exit::Incomplete => 3,
         Exit::Own(code) => code,
     })
+}
+
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<Exit> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), env!("CARGO_PKG_NAME"), &mut script);
+    terminal::print(&String::from_utf8(script)?).map(|()| Exit::Done)
 }
 
 fn block_on(command: impl Future<Output = anyhow::Result<Exit>>) -> anyhow::Result<Exit> {

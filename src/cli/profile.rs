@@ -26,7 +26,7 @@ pub async fn run(args: Args) -> Result<Exit> {
         return Ok(Exit::Incomplete);
     }
     let profile = measured?;
-    let json = format!("{}\n", serde_json::to_string_pretty(&profile)?);
+    let json = profile.to_json()?;
     terminal::print(&json)?;
     let path = Profile::path(&profile.claude)?;
     path.parent().map(std::fs::create_dir_all).transpose()?;

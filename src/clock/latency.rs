@@ -30,13 +30,13 @@ impl Speed {
         let usual = FAMILIES.iter().find(|(family, _)| model.contains(family)).map_or(SONNET, |(_, speeds)| *speeds);
         let own =
             latency.models.iter().rfind(|(name, _)| names_model(name, model)).map(|(_, own)| *own).unwrap_or_default();
-        let scale = latency.scale.unwrap_or(1.0);
-        let ms_per_token =
-            |rate: Option<NonZeroU32>, usual| 1000.0 * scale / f64::from(rate.map_or(usual, NonZeroU32::get));
+        let ms_per_token = |rate: Option<NonZeroU32>, usual| 1000.0 / f64::from(rate.map_or(usual, NonZeroU32::get));
         Self {
-            first_token_ms: scale * f64::from(own.first_token_ms.or(latency.first_token_ms).unwrap_or(usual.0)),
+            first_token_ms: latency.first_token_scale.unwrap_or(1.0)
+                * f64::from(own.first_token_ms.or(latency.first_token_ms).unwrap_or(usual.0)),
             ms_per_input_token: ms_per_token(own.prefill_tokens_per_s.or(latency.prefill_tokens_per_s), usual.1),
-            ms_per_output_token: ms_per_token(own.output_tokens_per_s.or(latency.output_tokens_per_s), usual.2),
+            ms_per_output_token: ms_per_token(own.output_tokens_per_s.or(latency.output_tokens_per_s), usual.2)
+                / latency.output_speed_scale.unwrap_or(1.0),
         }
     }
 
@@ -57,14 +57,10 @@ impl Speed {
     }
 }
 
-fn scaled(ms: u32, latency: &Latency) -> u64 {
-    (f64::from(ms) * latency.scale.unwrap_or(1.0)) as u64
-}
-
 pub fn startup_ms(latency: &Latency) -> u64 {
-    scaled(latency.startup_ms.unwrap_or(STARTUP_MS), latency)
+    latency.startup_ms.unwrap_or(STARTUP_MS).into()
 }
 
 pub fn tool_ms(fixture: &Fixture, latency: &Latency) -> u64 {
-    scaled(fixture.latency_ms.or(latency.tool_ms).unwrap_or(TOOL_MS), latency)
+    fixture.latency_ms.or(latency.tool_ms).unwrap_or(TOOL_MS).into()
 }

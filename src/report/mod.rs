@@ -2,6 +2,8 @@
 
 mod calls;
 pub mod chart;
+pub mod check;
+pub mod compare;
 mod csv;
 mod expectations;
 pub mod formats;
@@ -15,6 +17,7 @@ mod overview;
 mod records;
 mod results;
 mod spread;
+pub mod sweep;
 mod table;
 pub mod text;
 mod time;

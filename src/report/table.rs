@@ -16,6 +16,8 @@ pub struct Table {
     pub rows: Vec<Vec<String>>,
     /// Sentences under the table. CSV leaves them out.
     pub notes: Vec<String>,
+    /// Long cells are not shortened for a terminal.
+    pub wide: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -43,6 +45,10 @@ impl Table {
     fn with_columns(mut self, headers: impl IntoIterator<Item = impl Into<String>>, figures: bool) -> Self {
         self.columns.extend(headers.into_iter().map(|header| Column { header: header.into(), figures }));
         self
+    }
+
+    pub fn wide(self) -> Self {
+        Self { wide: true, ..self }
     }
 
     /// Adds a row. Cells that it lacks are empty.
@@ -99,7 +105,11 @@ impl Table {
             .content_lines(ContentLineStyle::none().junction(' '));
         let mut grid = comfy_table::Table::new();
         grid.load_style(STYLE).set_header(self.headers().map(|header| shorten(header, WIDEST)));
-        grid.add_rows(self.rows.iter().map(|row| row.iter().map(|cell| shorten(cell, WIDEST))));
+        grid.add_rows(
+            self.rows
+                .iter()
+                .map(|row| row.iter().map(|cell| shorten(cell, if self.wide { usize::MAX } else { WIDEST }))),
+        );
         for (drawn, column) in grid.column_iter_mut().zip(&self.columns) {
             drawn.set_padding((0, 1));
             drawn.set_cell_alignment(if column.figures { CellAlignment::Right } else { CellAlignment::Left });

@@ -34,7 +34,7 @@ pub enum Backend {
 
 impl Backend {
     /// What a run's provenance says of its backend.
-    fn provenance(&self) -> Provenance {
+    pub fn provenance(&self) -> Provenance {
         let (source, recording, upstream) = match self {
             Self::Sim(_) => (Source::Sim, None, None),
             Self::Mock => (Source::Mock, None, None),

@@ -18,8 +18,10 @@ pub struct Latency {
     pub tool_ms: Option<u32>,
     /// The time that the CLI takes to start.
     pub startup_ms: Option<u32>,
-    /// Multiplies every time.
-    pub scale: Option<f64>,
+    /// Multiplies every model's wait for the first token.
+    pub first_token_scale: Option<f64>,
+    /// Multiplies every model's output speed.
+    pub output_speed_scale: Option<f64>,
     /// The first three keys for single models, by id or by family, such as `haiku`.
     pub models: IndexMap<String, ModelLatency>,
 }

@@ -57,6 +57,7 @@ struct Source {
 #[derive(Clone, Debug)]
 pub struct Document {
     name: String,
+    file: PathBuf,
     folder: PathBuf,
     /// The scenario, then each fixture file, under the name that the scenario has for it.
     sources: Vec<(Option<String>, Source)>,
@@ -87,13 +88,18 @@ impl Document {
                 }
             }
         }
-        Ok(Self { name, folder, sources })
+        Ok(Self { name, file, folder, sources })
     }
 
     /// A scenario that is not in a file, and names none.
     pub fn of_text(name: &str, folder: &Path, text: &str) -> Self {
         let source = Source { name: name.to_owned(), text: text.to_owned() };
-        Self { name: name.to_owned(), folder: folder.to_owned(), sources: vec![(None, source)] }
+        Self {
+            name: name.to_owned(),
+            file: folder.join(FILE_NAME),
+            folder: folder.to_owned(),
+            sources: vec![(None, source)],
+        }
     }
 
     /// Parses the sources, ready to be resolved.
@@ -132,7 +138,7 @@ impl<'a> Parsed<'a> {
             let source = files.chain(&overrides).nth(mistake.source()).unwrap_or(&self.document.sources[0].1);
             mistake.render(&source.name, &source.text)
         })?;
-        Ok(Scenario { name: self.document.name.clone(), folder: self.document.folder.clone(), variants })
+        Ok(Scenario { name: self.document.name.clone(), file: self.document.file.clone(), variants })
     }
 
     fn variants<'s>(&self, overrides: &'s [Source]) -> Result<Vec<Variant>, Mistake>

@@ -33,7 +33,8 @@ pub use variant::{Turn, Variant, in_workspace, without_nulls};
 #[derive(Clone, Debug)]
 pub struct Scenario {
     pub name: String,
-    pub folder: PathBuf,
+    /// As it was given.
+    pub file: PathBuf,
     /// Never empty. The first is the baseline.
     pub variants: Vec<Variant>,
 }
@@ -56,6 +57,21 @@ impl Scenario {
 
     /// Where the scenario's recording is kept.
     pub fn recording(&self) -> PathBuf {
-        self.folder.join("recording")
+        let (own, shared) = (self.beside("recording"), self.file.with_file_name("recording"));
+        if own.exists() { own } else { shared }
     }
+
+    /// The scenario's own file or folder `name`. Files of other names can share a folder, so `x.toml` has `x.NAME`.
+    pub fn beside(&self, name: &str) -> PathBuf {
+        if self.file.ends_with(FILE_NAME) { self.file.with_file_name(name) } else { self.file.with_extension(name) }
+    }
+}
+
+/// The JSON Schema of a scenario file.
+pub fn json_schema() -> String {
+    let mut schema = schemars::schema_for!(Settings).to_value();
+    schema["title"] = "agentfare scenario".into();
+    // A variant can override a single key of an agent, so none can be required there.
+    schema["$defs"]["AgentDefinition"]["required"] = serde_json::json!([]);
+    format!("{schema:#}\n")
 }

@@ -44,7 +44,9 @@ fn at_most<T: PartialOrd + std::fmt::Display>(value: T, limit: T, path: &[&str],
 }
 
 fn scale(value: f64, path: &[&str]) -> Checked {
-    require(value > 0.0 && value <= MAX_SCALE, path, || format!("a scale must be above 0 and at most {MAX_SCALE}"))
+    require((1.0 / MAX_SCALE..=MAX_SCALE).contains(&value), path, || {
+        format!("a scale must be from {} to {MAX_SCALE}", 1.0 / MAX_SCALE)
+    })
 }
 
 /// Whether a variable carries a credential, or could send the client's calls around the gateway.
@@ -70,7 +72,8 @@ pub(super) fn check(variant: &Variant, variant_names: &[&str]) -> Checked {
             format!("agentfare sets {name} itself, so that every call goes through its gateway: see --upstream")
         })?;
     }
-    scale(settings.latency.scale.unwrap_or(1.0), &["latency", "scale"])?;
+    scale(settings.latency.first_token_scale.unwrap_or(1.0), &["latency", "first_token_scale"])?;
+    scale(settings.latency.output_speed_scale.unwrap_or(1.0), &["latency", "output_speed_scale"])?;
     require(settings.max_budget_usd.is_none_or(|cap| cap > 0.0), &["max_budget_usd"], || {
         "the cap must be above 0".to_owned()
     })?;

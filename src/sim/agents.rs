@@ -225,7 +225,7 @@ impl<'a> Sim<'a> {
         if self.detail == Detail::Whole {
             let said = |(ms, say): &(u64, Say)| Said { at: Moment::at(*ms), block: say.block(), unfinished: false };
             let response = reply.response(&self.trial, index);
-self.trial.calls[index].response.insert(response).content = reply.says.iter().map(said).collect();
+            self.trial.calls[index].response.insert(response).content = reply.says.iter().map(said).collect();
         }
     }
 

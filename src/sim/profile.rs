@@ -122,6 +122,15 @@ impl Profile {
         })
     }
 
+    /// JSON with each size on one line.
+    pub fn to_json(&self) -> Result<String> {
+        let (lists, json) = (regex::Regex::new(r"\[[\[\]0-9,\s]+\]")?, serde_json::to_string_pretty(self)?);
+        Ok(format!(
+            "{}\n",
+            lists.replace_all(&json, |list: &regex::Captures| list[0].split_whitespace().collect::<String>())
+        ))
+    }
+
     /// Where a measured profile is stored.
     pub fn path(version: &str) -> Result<PathBuf> {
         Ok(cache_folder()?.join(format!("profile-{version}.json")))

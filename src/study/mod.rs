@@ -1,5 +1,16 @@
 //! What takes several runs: `check`, `compare`, `sweep` and client profiles.
 
+mod axis;
+mod baseline;
+mod boundary;
+mod check;
+mod compare;
 mod profile;
+mod sweep;
 
+pub use axis::Axis;
+pub use boundary::{Shift, Stretch, Sweep, break_even, stretches};
+pub use check::{Checked, CheckedVariant, Problem, check, find_scenarios};
+pub use compare::{Comparison, compare};
 pub use profile::measure_profile;
+pub use sweep::{Cell, Grid, Point};

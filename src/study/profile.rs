@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::pricing::Prices;
+use crate::pricing::{Prices, model_version};
 use crate::runner::{self, Options, Progress};
 use crate::scenario::{Document, Scenario, Variant};
 use crate::sim::{Detail, Frame, Lifetimes, ModelProfile, PROFILED_TOOLS, Profile, Shape, simulate};
@@ -80,15 +80,25 @@ pub async fn measure_profile(options: &Options, progress: &dyn Fn(Progress)) -> 
 
     let models: Vec<_> = Prices::built_in().models().into_iter().chain([UNKNOWN_MODEL]).collect();
     let asked =
-        models.iter().flat_map(|model| ["background", "long"].map(|probe| prober.probe(probe, model))).collect();
+        models.iter().flat_map(|model| ["preset-agents", "long"].map(|probe| prober.probe(probe, model))).collect();
     let trials = prober.run(asked).await?;
     let mut wordings = Vec::new();
     for (model, pair) in models.iter().zip(trials.chunks(2)) {
-        let (_, background) = &pair[0];
-        let hash = background.new_blocks(0).find(|block| block.label == AGENT_TOOL).map_or(0, |block| block.hash);
-        let wording = (hash, sent(background, 0, 1, Part::Messages));
+        let (_, opening) = &pair[0];
+        let hash = opening.new_blocks(0).find(|block| block.label == AGENT_TOOL).map_or(0, |block| block.hash);
+        // The model's own name, which its prompt holds, makes no other wording.
+        let wording = (hash, sent(opening, 0, 1, Part::Messages), sent(opening, 0, 0, Part::System).1 / 32);
+        // The CLI replaces some retired models with their successors.
+        profile.aliases.extend(
+            opening
+                .calls
+                .first()
+                .filter(|call| call.model != *model)
+                .map(|call| ((*model).to_owned(), call.model.to_string())),
+        );
         let shape = wordings.iter().position(|known| *known == wording).unwrap_or(wordings.len());
-        let is_compacted = pair[1].1.calls.len() != 2;
+        // For an older model the CLI can wait for the API to say that the window is full, which the script never does.
+        let is_compacted = pair[1].1.calls.len() != 2 || model_version(model).is_some_and(|version| version < (4, 7));
         let found = ModelProfile { shape, context_limit: CONTEXT_LIMITS[usize::from(!is_compacted)] };
         profile.models.insert(if *model == UNKNOWN_MODEL { String::new() } else { (*model).to_owned() }, found);
         if shape == wordings.len() {

@@ -82,9 +82,10 @@ impl Line {
             }
             ("result", subtype) => Self::Result(TurnResult::of(line, subtype)),
             ("user", _) => {
+                // A fork's history begins with a made-up result of its own spawn, which some versions print.
                 let returned = |block: &Value| {
                     Some((
-                        text(&block["tool_use_id"])?,
+                        text(&block["tool_use_id"]).filter(|id| line["parent_tool_use_id"] != id.as_str())?,
                         outcome(block["is_error"] == true, &result_text(&block["content"])),
                     ))
                 };

@@ -2,6 +2,7 @@
 
 mod breakdowns;
 mod desk;
+mod conformance;
 mod import;
 mod live;
 mod report;

@@ -115,7 +115,7 @@ impl<'a> Scripted<'a> {
 impl Reply {
     /// The response to the trial's call number `index`, without its content.
     pub fn response(&self, trial: &Trial, index: usize) -> Response {
-let model = &trial.calls[index].model;
+        let model = &trial.calls[index].model;
         if self.missing_model {
             return Response {
                 status: 404,

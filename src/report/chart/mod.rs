@@ -4,6 +4,7 @@ mod causes;
 mod context;
 mod cost_and_time;
 mod style;
+mod sweep;
 mod timeline;
 
 pub use causes::causes;
@@ -13,6 +14,7 @@ pub use style::{
     Canvas, Drawn, GRID, INK, MUTED, NARROW, PAPER, WIDE, axes, colour, draw, fit, font, legend, legend_height, mesh,
     text_width, tick,
 };
+pub use sweep::sweep;
 pub use timeline::timeline;
 
 use super::Report;

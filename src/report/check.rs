@@ -1,0 +1,142 @@
+//! The outcome of `check`: a table with each failure explained, or JUnit XML.
+
+use anyhow::Result;
+use indexmap::IndexSet;
+use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
+use serde_json::{Value, json};
+
+use super::compare::{FIGURES, explanation, figures, row_json};
+use super::text::{count, plural};
+use super::{Format, Report, Table, json, provenance};
+use crate::pricing::Prices;
+use crate::study::{Checked, CheckedVariant, Problem};
+use crate::trial::{Count, FORMAT, Provenance, Source};
+
+fn sentence(problem: &Problem) -> String {
+    match problem {
+        Problem::Unmet(check) => format!("expected that {}; found: {}", check.expected, check.found),
+        Problem::Miss(miss) => format!(
+            "the replay left its recording: {}",
+            miss.lines().map(str::trim).collect::<Vec<_>>().join("; ").replace("  ", " ")
+        ),
+        Problem::Incomplete(why) => why.clone(),
+        Problem::Count { of, then, now } => format!("{of} went from {} to {}", count(*then), count(*now)),
+        Problem::Cost { rise: Some(rise), tolerance } => {
+            format!("the cost rose by {:.1}%, and the tolerance is {}%", rise * 100.0, count(tolerance * 100.0))
+        }
+        Problem::Cost { rise: None, .. } => {
+            "the cost is unknown, so it cannot be held to its baseline: --prices adds a model's price".to_owned()
+        }
+        Problem::CacheBreak => "a changing value now breaks the prompt cache".to_owned(),
+        Problem::NothingToCheck => "there is nothing to check: it has no recording, baseline or expectation".to_owned(),
+    }
+}
+
+/// What failed, what caused it, and the command to run next.
+fn account(checked: &Checked, variant: &CheckedVariant) -> Vec<String> {
+    let mut lines: Vec<_> = variant.problems.iter().map(sentence).collect();
+    lines.extend(explanation(&variant.comparison));
+    let quoted = |text: &str| shlex::try_quote(text).map_or_else(|_| text.to_owned(), Into::into);
+    let (path, name) = (quoted(&checked.path.to_string_lossy()), quoted(&variant.comparison.variant));
+    let Provenance { source, client, .. } = &variant.run.provenance;
+    let claude = client.as_ref().map(|version| format!(" --claude {version}")).unwrap_or_default();
+    lines.push(match &variant.problems {
+        problems if problems.iter().all(Problem::is_acceptable) => format!("next, if this is intended: agentfare check {path}{claude} --accept"),
+        problems if problems.iter().any(|problem| matches!(problem, Problem::Miss(_))) => {
+            let origin = variant.run.provenance.origin();
+            format!("next, if this is intended: move recording/ away, and record again: agentfare run {path} --backend {origin}{claude} --out {}", quoted(&checked.recording.to_string_lossy()))
+        }
+        _ => format!("next, to see the calls: agentfare run {path} --variant {name} --backend {source}{claude} --out RUN, then agentfare report RUN --by call"),
+    });
+    lines
+}
+
+fn all(checked: &[Checked]) -> impl Iterator<Item = (&Checked, &CheckedVariant)> {
+    checked.iter().flat_map(|scenario| scenario.variants.iter().map(move |variant| (scenario, variant)))
+}
+
+pub fn render(checked: &[Checked], prices: &Prices, format: Format) -> String {
+    if format == Format::Json {
+        return json::pretty(&value(checked, prices));
+    }
+    let (total, failed) =
+        (all(checked).count(), all(checked).filter(|(_, variant)| !variant.problems.is_empty()).count());
+    let title = match failed {
+        0 => format!("agentfare check: {} passed", plural(total, "variant")),
+        _ => format!("agentfare check: {failed} of {} failed", plural(total, "variant")),
+    };
+    let mut table = Table::new(title).left(["scenario", "variant", "result"]).right(FIGURES);
+    let mut closing = IndexSet::new();
+    for (scenario, variant) in all(checked) {
+        let (name, passed) = (&variant.comparison.variant, variant.problems.is_empty());
+        let result = if !passed {
+            "FAILED"
+        } else if scenario.accepted.is_some() {
+            "accepted"
+        } else {
+            "passed"
+        };
+        table.row(
+            [scenario.name.clone(), name.clone(), result.to_owned()]
+                .into_iter()
+                .chain(figures(&variant.comparison, prices)),
+        );
+        if !passed {
+            account(scenario, variant)
+                .into_iter()
+                .for_each(|line| table.note(format!("{} / {name}: {line}", scenario.name)));
+        } else if variant.comparison.old.is_none() && scenario.accepted.is_none() {
+            closing.insert(format!(
+                "{} has no baseline, so only its expectations were checked. --accept makes one.",
+                scenario.name
+            ));
+        }
+        closing.extend(scenario.accepted.iter().map(|path| format!("Wrote {}.", path.display())));
+        if variant
+            .run
+            .trials_of(name)
+            .flat_map(|trial| &trial.calls)
+            .any(|call| matches!(call.count, Count::Remetered { .. }))
+        {
+            closing.insert("Where requests have changed, the difference is estimated. A replay cannot show how a model would react to new wording.".to_owned());
+        }
+    }
+    closing.extend(all(checked).map(|(_, variant)| provenance(&variant.run, prices)));
+    closing.into_iter().for_each(|note| table.note(note));
+    table.render(format)
+}
+
+fn value(checked: &[Checked], prices: &Prices) -> Value {
+    let row = |(scenario, variant): (&Checked, &CheckedVariant)| {
+        let mut row = row_json(&variant.comparison, &Report::new(&variant.run, prices));
+        row["scenario"] = scenario.name.clone().into();
+        row["provenance"] = provenance(&variant.run, prices).into();
+        row["check_passed"] = variant.problems.is_empty().into();
+        row["problems"] = variant.problems.iter().map(sentence).collect();
+        row
+    };
+    let replays = all(checked).any(|(_, variant)| variant.run.provenance.source == Source::Replay);
+    json!({"format": FORMAT, "source": if replays { Source::Replay } else { Source::Mock }, "rows": all(checked).map(row).collect::<Value>()})
+}
+
+/// A suite for each scenario, and a case for each variant.
+pub fn junit(checked: &[Checked]) -> Result<String> {
+    let mut report = quick_junit::Report::new("agentfare");
+    for scenario in checked {
+        let mut suite = TestSuite::new(scenario.name.as_str());
+        for variant in &scenario.variants {
+            let mut status = TestCaseStatus::success();
+            if let Some(problem) = variant.problems.first() {
+                let is_error = matches!(problem, Problem::Incomplete(_));
+                status =
+                    TestCaseStatus::non_success(if is_error { NonSuccessKind::Error } else { NonSuccessKind::Failure });
+                status.set_message(sentence(problem)).set_description(account(scenario, variant).join("\n"));
+            }
+            let mut case = TestCase::new(variant.comparison.variant.as_str(), status);
+            case.set_classname(scenario.name.as_str());
+            suite.add_test_case(case);
+        }
+        report.add_test_suite(suite);
+    }
+    Ok(report.to_string()?)
+}

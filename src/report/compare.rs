@@ -1,0 +1,124 @@
+//! Two runs side by side, with what has changed and what it costs.
+
+use rust_decimal::Decimal;
+use serde_json::{Value, json};
+
+use super::text::{UNKNOWN, count, list, or_unknown, seconds, signed};
+use super::{Format, Report, Table, json, provenance};
+use crate::analysis::{Change, Difference, Digest};
+use crate::pricing::Prices;
+use crate::study::Comparison;
+use crate::trial::Run;
+
+/// How many changes a variant gets before the rest are counted.
+const MOST_CHANGES: usize = 8;
+pub(super) const FIGURES: [&str; 6] = ["cost before", "cost now", "change", "calls", "subagents", "results"];
+
+pub(super) fn sentence(change: &Change) -> String {
+    let tokens = |tokens: u64| count(tokens as f64);
+    let what = match &change.what {
+        Difference::Size { part, then: 0, now } => format!("{part} is new, with {} tokens", tokens(*now)),
+        Difference::Size { part, then, now: 0 } => format!("{part} is gone, which had {} tokens", tokens(*then)),
+        Difference::Size { part, then, now } => {
+            let verb = if now > then { "grew" } else { "shrank" };
+            format!(
+                "{part} {verb} by {} tokens, from {} to {}",
+                tokens(then.abs_diff(*now)),
+                tokens(*then),
+                tokens(*now)
+            )
+        }
+        Difference::CacheBreak { part, tokens: missed, .. } => {
+            format!(
+                "the cached prefix now breaks at the {part}, which differs from one request to another, so {} tokens cannot be read from the cache",
+                tokens(*missed)
+            )
+        }
+        Difference::Count { of, then, now } => format!("{of} went from {} to {}", count(*then), count(*now)),
+        Difference::Models { then, now } => format!("runs on {} and no longer on {}", list(now), list(then)),
+    };
+    let usd =
+        change.usd.and_then(|usd| Decimal::try_from(usd).ok()).map(|usd| usd.round_dp(6)).filter(|usd| !usd.is_zero());
+    format!(
+        "{}: {what}{}",
+        change.agent,
+        usd.map(|usd| format!(" (about {} a trial)", signed(usd))).unwrap_or_default()
+    )
+}
+
+pub(super) fn explanation(comparison: &Comparison) -> Vec<String> {
+    let mut lines: Vec<_> = comparison.changes.iter().take(MOST_CHANGES).map(sentence).collect();
+    let more = comparison.changes.len() - lines.len();
+    lines.extend((more > 0).then(|| format!("and {more} smaller changes, which --format json lists")));
+    lines
+}
+
+/// The cells under [`FIGURES`].
+pub(super) fn figures(comparison: &Comparison, prices: &Prices) -> [String; 6] {
+    let sides = [&comparison.old, &comparison.new];
+    let [before, now] =
+        sides.map(|side| side.as_ref().map_or("none".to_owned(), |digest| digest.cost(prices).to_string()));
+    let pair = |figure: fn(&Digest) -> Option<usize>| {
+        let means = sides.into_iter().flatten().map(|digest| or_unknown(figure(digest), |sum| count(digest.mean(sum))));
+        arrow(means.collect())
+    };
+    let rise = comparison.rise(prices).map(|rise| format!("{:+.1}%", rise * 100.0)).unwrap_or_default();
+    [
+        before,
+        now,
+        rise,
+        pair(|digest| Some(digest.api_calls)),
+        pair(|digest| Some(digest.subagents)),
+        pair(|digest| digest.results),
+    ]
+}
+
+fn arrow(mut figures: Vec<String>) -> String {
+    figures.dedup();
+    if figures.is_empty() { UNKNOWN.to_owned() } else { figures.join(" → ") }
+}
+
+/// The usual row of the variant in `report`, with how it differs from before.
+pub(super) fn row_json(comparison: &Comparison, report: &Report) -> Value {
+    let absent = crate::analysis::Row::of(&comparison.variant, &[], report.prices);
+    let mut row =
+        json::row(report.rows.iter().find(|row| row.variant == comparison.variant).unwrap_or(&absent), report);
+    row["old_cost_usd"] = json::usd(comparison.old.as_ref().and_then(|old| old.cost(report.prices).figure()));
+    row["cost_change"] = comparison.rise(report.prices).map(json::rounded).into();
+    let change = |change: &Change| json!({"agent": change.agent, "usd": change.usd.map(json::rounded), "text": sentence(change)});
+    row["changes"] = comparison.changes.iter().map(change).collect();
+    row
+}
+
+pub fn render(comparisons: &[Comparison], old: &Run, new: &Run, prices: &Prices, format: Format) -> String {
+    let reports = [old, new].map(|run| Report::new(run, prices));
+    let sources = [old, new].map(|run| provenance(run, prices));
+    if format == Format::Json {
+        let rows: Value = comparisons.iter().map(|comparison| row_json(comparison, &reports[1])).collect();
+        let (source, [before, now]) = (new.provenance.source, sources);
+        return json::pretty(
+            &json!({"format": crate::trial::FORMAT, "source": source, "provenance": now, "old_provenance": before, "rows": rows}),
+        );
+    }
+    let mut table = Table::new("").left(["variant"]).right(FIGURES).right(["time"]);
+    for comparison in comparisons {
+        let only_row = |report: &Report| report.rows.len() == 1 && comparisons.len() == 1;
+        let time = |report: &Report| {
+            report.rows.iter().find(|row| row.variant == comparison.variant || only_row(report))?.time_s().map(seconds)
+        };
+        table.row(
+            std::iter::once(comparison.variant.clone())
+                .chain(figures(comparison, prices))
+                .chain([arrow(reports.iter().filter_map(time).collect())]),
+        );
+        explanation(comparison).into_iter().for_each(|line| table.note(format!("{}: {line}", comparison.variant)));
+    }
+    if comparisons.iter().all(|comparison| comparison.changes.is_empty() && comparison.rise(prices) == Some(0.0)) {
+        table.note("Nothing has changed in the requests or the counts.");
+    }
+    if old.provenance.is_modelled() != new.provenance.is_modelled() {
+        table.note("One side is modelled and the other measured, so part of any difference is the model's error.");
+    }
+    ["Before", "Now"].into_iter().zip(sources).for_each(|(side, source)| table.note(format!("{side}: {source}")));
+    table.render(format)
+}
