@@ -56,6 +56,7 @@ struct Actor<'a> {
     refused_calls: u32,
     turn_tools: u32,
     tools_used: Vec<SmolStr>,
+    tools_told: Vec<SmolStr>,
     files_read: FxHashSet<u64>,
 }
 
@@ -131,7 +132,8 @@ pub fn simulate(
 
 impl<'a> Actor<'a> {
     fn new(kit: Rc<Kit<'a>>, depth: usize, origin: Option<(usize, Size)>) -> Self {
-        let (last, streaming, said, back, words, queued, busy, mail, tools_used, files_read) = Default::default();
+        let (last, streaming, said, back, words, queued, busy, mail, tools_used, tools_told, files_read) =
+            Default::default();
         Self {
             kit,
             depth,
@@ -148,6 +150,7 @@ impl<'a> Actor<'a> {
             refused_calls: 0,
             turn_tools: 0,
             tools_used,
+            tools_told,
             files_read,
         }
     }
@@ -463,7 +466,10 @@ impl<'a> Sim<'a> {
 
     fn deliver(&mut self, agent: usize, way: Way) {
         let actor = &mut self.actors[agent];
-        for word in actor.mail.drain(..) {
+        for mut word in actor.mail.drain(..) {
+            // A notification lists its subagent's tools only if the parent has not been told of them before.
+            word.tools_used.retain(|tool| !actor.tools_told.contains(tool));
+            actor.tools_told.extend(word.tools_used.iter().cloned());
             let id = self.trial.tools[word.tool].id.clone();
             let mut notification = block(
                 Kind::Notification,

@@ -1,8 +1,8 @@
 //! Behaviour, tested through the binary and the real CLI.
 
 mod breakdowns;
-mod desk;
 mod conformance;
+mod desk;
 mod import;
 mod live;
 mod report;
