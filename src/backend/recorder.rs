@@ -116,7 +116,10 @@ impl Recorder {
                     .map_err(|error| Ending::Failed(format!("{error:#}")))?;
             }
             for fact in &block.facts {
-                if let Fact::Returned { id, outcome } = fact {
+                // A fork's history holds a made-up result for the call that started it.
+                if let Fact::Returned { id, outcome } = fact
+                    && self.trial.agents[agent].spawn.as_ref() != Some(id)
+                {
                     self.tool_back(id, Some(*outcome), ms);
                 }
             }
@@ -209,6 +212,10 @@ impl Recorder {
                     agent_type: agent_type.unwrap_or("subagent".into()),
                     ..Spawn::default()
                 };
+                // With background tasks off, a resume is announced as one, yet its caller waits for it.
+                let waits =
+                    !is_agent_tool(&self.trial.tools[index].name) && self.trial.settings["subagents"] == "foreground";
+                let background = if waits { Some(false) } else { background };
                 let agent = self.roster.announce(&mut self.trial, &task, spawn, ms);
                 let record = &mut self.trial.agents[agent];
                 (record.background, record.ended_ms) = (record.background.or(background), None);

@@ -89,7 +89,11 @@ impl Line {
                         outcome(block["is_error"] == true, &result_text(&block["content"])),
                     ))
                 };
-                Self::Returned(line["message"]["content"].as_array()?.iter().filter_map(returned).collect())
+                // A fork begins with a made-up result for the call that started it.
+                let is_real = |block: &&Value| block["tool_use_id"] != line["parent_tool_use_id"];
+                Self::Returned(
+                    line["message"]["content"].as_array()?.iter().filter(is_real).filter_map(returned).collect(),
+                )
             }
             ("control_request", _) => {
                 let request = line["request_id"].as_str()?.to_owned();

@@ -66,6 +66,8 @@ impl Mind {
         if block.kind == Kind::Tool && !self.is_offered(&block.label) {
             self.offered.push(block.label.clone());
         }
+        // What comes before a response has been dealt with, such as the notifications in a fork's history.
+        self.news.notified &= !block.kind.is_output();
         for fact in &block.facts {
             match fact {
                 Fact::Seen { text } if !self.has_seen(text) => self.seen.push(text.clone()),
