@@ -10,7 +10,7 @@ use super::{Arrival, Backend, Event, Recorder, Step};
 use crate::clock::{Agenda, Ledger, ToolKind, startup_ms, tool_ms};
 use crate::pricing::Prices;
 use crate::scenario::{Script, Settings};
-use crate::trial::{Break, Count, Ending, Moment, Response, Role, Said};
+use crate::trial::{Break, Count, Ending, Moment, Response, Role, Said, Trial};
 use crate::wire::{Charge, Charges, Fact, Kind, is_agent_tool};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -9,8 +9,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tokio::process::Command;
 
+use super::Options;
 use super::trial::Stage;
-use super::{Backend, Options};
 use crate::client::{Claude, Group, Launch, Sandbox, shim};
 use crate::scenario::{Settings, Variant, is_reserved_variable};
 use crate::trial::{Ending, Provenance, Run, Store, Trial};
