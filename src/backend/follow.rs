@@ -2,32 +2,32 @@
 
 use std::collections::BTreeSet;
 
+use super::{Event, Recorder};
+use crate::clock::Mark;
 use crate::trial::{Role, Trial};
 use crate::wire::{Block, Fact, Kind, Outcome, View, opening};
 
-/// The recorded agent that `agent` of the replay stands for. `taken` tells which already have a counterpart.
+/// The recorded agent that `agent` of the replay stands for. `first_call` is `None` for those that are taken.
 pub(super) fn counterpart(
     recording: &Trial,
     trial: &Trial,
     agent: usize,
     view: &View,
-    taken: impl Fn(usize) -> bool,
+    first_call: impl Fn(usize) -> Option<usize>,
 ) -> Option<usize> {
     let agent = &trial.agents[agent];
-    let free = (0..recording.agents.len()).filter(|&index| !taken(index));
+    let free = (0..recording.agents.len()).filter(|&index| first_call(index).is_some());
     let mut alike = free.filter(|&index| {
         let recorded = &recording.agents[index];
         recorded.spawn == agent.spawn && (agent.spawn.is_some() || recorded.role == agent.role)
     });
-    let opens_alike = |&index: &usize| {
-        let first = recording.calls.iter().position(|call| call.agent == index);
-        first.is_some_and(|call| opening(recording.blocks(call)) == view.opening())
-    };
+    let opens = view.opening();
+    let opens_alike = |&index: &usize| first_call(index).is_some_and(|call| opening(recording.blocks(call)) == opens);
     alike.clone().find(opens_alike).or_else(|| alike.next())
 }
 
 /// How a tool call came back, in words.
-pub(super) fn came_back(outcome: Outcome) -> &'static str {
+fn came_back(outcome: Outcome) -> &'static str {
     match outcome {
         Outcome::Done => "its result",
         Outcome::Launched => "a launch in the background",
@@ -94,5 +94,47 @@ pub(super) fn check(recording: &Trial, call: usize, view: &View) -> Result<(), S
             ))
         }
         None => Ok(()),
+    }
+}
+
+/// What the recording has next, where the client has not done it.
+pub(super) fn awaited(recording: &Trial, mark: Mark) -> String {
+    let name = |agent: usize| &recording.agents[agent].name;
+    let caller = |tool: usize| name(recording.calls[recording.tools[tool].call].agent);
+    match mark {
+        Mark::Request(call) | Mark::Block(call, _) | Mark::Usage(call) | Mark::End(call) => {
+            format!(
+                "a request of {}: {}",
+                name(recording.calls[call].agent),
+                summary(recording, recording.blocks(call).into_iter())
+            )
+        }
+        Mark::Fixture(tool) => format!("a call of {} to {}", caller(tool), recording.tools[tool].name),
+        Mark::Refusal(tool) => format!("the refusal of a spawn by {}", caller(tool)),
+        Mark::Pause(lead, _) | Mark::Resume(lead, _) => format!("a pause of {}", name(lead)),
+        Mark::Result(index) | Mark::TakeUp(index) => format!("result message {}", index + 1),
+        Mark::Notice(index) => format!("the end of {}", name(recording.notices[index].agent)),
+    }
+}
+
+/// Checks that a tool has come back as it did before. The request that would show the difference may never come.
+pub(super) fn check_event(recording: &Trial, recorder: &Recorder, event: Event) -> Result<(), String> {
+    let (tool, now) = match event {
+        Event::ToolBack(tool) => (tool, recorder.trial.tools[tool].outcome),
+        Event::Started { tool, background, .. } => {
+            (tool, background.map(|background| if background { Outcome::Launched } else { Outcome::Done }))
+        }
+        Event::Ended { .. } | Event::Result(_) => return Ok(()),
+    };
+    let (caller, tool) = (&recorder.trial.agents[recorder.agent_of(tool)].name, &recorder.trial.tools[tool]);
+    let then = recording.tools.iter().find(|recorded| recorded.id == tool.id).and_then(|recorded| recorded.outcome);
+    let has_started = matches!(event, Event::Started { .. });
+    match then.zip(now) {
+        // A foreground subagent that starts may yet fail, as it did before.
+        Some((then, now)) if then != now && !(has_started && then == Outcome::Failed) => {
+            let now = if has_started && now == Outcome::Done { "a start in the foreground" } else { came_back(now) };
+            Err(mismatch(&format!("{caller}'s call to {} came back otherwise", tool.name), came_back(then), now))
+        }
+        _ => Ok(()),
     }
 }

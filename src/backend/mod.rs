@@ -1,12 +1,14 @@
 //! What answers as the model: the script, a recording or the real API, and the session that records it.
 
 mod budget;
+mod cast;
 mod follow;
 mod forward;
 mod live;
 mod lookup;
 mod mock;
 mod outlet;
+mod prompt;
 mod recorder;
 mod remeter;
 mod replay;
@@ -21,6 +23,7 @@ pub use live::Live;
 pub use lookup::Lookup;
 pub use mock::{Mock, tool_kind};
 pub use outlet::{Head, Outlet};
+pub use prompt::Prompt;
 pub use recorder::{Event, Recorder};
 pub use replay::Replay;
 pub use roster::{Names, Sender, Spawn};

@@ -68,6 +68,11 @@ impl Recorder {
         self.tools.get(id).copied()
     }
 
+    /// The lead of a session, once it has made a call.
+    pub(super) fn lead_of(&self, session: &str) -> Option<usize> {
+        self.roster.known(session)
+    }
+
     pub fn agent_of(&self, tool: usize) -> usize {
         self.trial.calls[self.trial.tools[tool].call].agent
     }
@@ -237,7 +242,7 @@ impl Recorder {
                 self.client_version = version;
                 None
             }
-            Line::Idle | Line::Asked { .. } | Line::Rejected(_) => None,
+            Line::Idle | Line::Prompted { .. } | Line::Asked { .. } | Line::Rejected(_) => None,
         }
         .into_iter()
         .collect()

@@ -4,14 +4,17 @@ use std::collections::VecDeque;
 
 use axum::http::StatusCode;
 use rustc_hash::FxHashMap;
+use smol_str::SmolStr;
 use tokio::sync::oneshot;
 
-use super::follow::{self, came_back, mismatch, summary};
+use super::cast::Cast;
+use super::follow::{self, awaited, mismatch};
 use super::outlet::Playback;
+use super::prompt::{Prompt, Turnstile};
 use super::remeter::Remeter;
 use super::{Arrival, Backend, Event, Exchange, Outlet, Recorder, Step, answer_offline};
 use crate::clock::{Mark, recorded_order};
-use crate::trial::{Call, Count, Ending, Role, Trial};
+use crate::trial::{Call, Count, Ending, ResultMessage, Role, Trial};
 use crate::wire::{Charges, Parsed, usage_json};
 
 /// A call of the replay, by its index there, while its response is released.
@@ -26,10 +29,11 @@ pub struct Replay<'a> {
     recording: &'a Trial,
     /// What is still to happen, for each lead.
     orders: Vec<VecDeque<Mark>>,
-    /// Each recorded agent's calls that have not arrived.
-    to_come: Vec<VecDeque<usize>>,
-    /// The recorded agent that each agent of the replay stands for.
-    cast: FxHashMap<usize, usize>,
+    cast: Cast<'a>,
+    /// By the client's session id.
+    turnstiles: FxHashMap<SmolStr, Turnstile>,
+    /// The turn counts of each lead's results that no mark has claimed yet.
+    printed: FxHashMap<usize, VecDeque<u32>>,
     arrived: FxHashMap<usize, (usize, Arrival)>,
     playing: FxHashMap<usize, Playing>,
     held: FxHashMap<usize, oneshot::Sender<()>>,
@@ -40,30 +44,50 @@ pub struct Replay<'a> {
 
 impl<'a> Replay<'a> {
     pub fn new(recording: &'a Trial) -> Self {
-        let mut to_come = vec![VecDeque::new(); recording.agents.len()];
-        recording.calls.iter().enumerate().for_each(|(index, call)| to_come[call.agent].push_back(index));
         let orders = recorded_order(recording).into_iter().map(VecDeque::from).collect();
-        let (cast, arrived, playing, held, abandoned, remeter) = Default::default();
-        Self { recording, orders, to_come, cast, arrived, playing, held, abandoned, remeter, now_ms: 0 }
+        let (turnstiles, printed, arrived, playing, held, abandoned, remeter) = Default::default();
+        let cast = Cast::new(recording);
+        Self { recording, orders, cast, turnstiles, printed, arrived, playing, held, abandoned, remeter, now_ms: 0 }
     }
 
-    /// The recorded call that a request of the replay's `agent` stands for.
-    fn place(&mut self, trial: &Trial, agent: usize, request: &Parsed) -> Result<usize, String> {
-        let view = &request.view;
-        let miss = |whose: String| mismatch(&whose, "nothing more", &summary(trial, view.blocks.iter()));
-        let taken = |recorded| self.cast.values().any(|&other| other == recorded);
-        let recorded =
-            self.cast.get(&agent).copied().or_else(|| follow::counterpart(self.recording, trial, agent, view, taken));
-        let recorded = recorded.ok_or_else(|| miss(format!("{} is not in the recording", trial.agents[agent].name)))?;
-        self.cast.insert(agent, recorded);
-        let calls = &mut self.to_come[recorded];
-        // Side calls have nothing to do with each other, so they can come in any order.
-        let is_same = |&call: &usize| crate::wire::opening(self.recording.blocks(call)) == view.opening();
-        let next = if trial.agents[agent].role == Role::Side { calls.iter().position(is_same).unwrap_or(0) } else { 0 };
-        let call = calls
-            .remove(next)
-            .ok_or_else(|| miss(format!("{} makes more calls than it did", trial.agents[agent].name)))?;
-        follow::check(self.recording, call, view).map(|()| call)
+    fn turnstile(&mut self, recorder: &Recorder, lead: usize) -> Option<&mut Turnstile> {
+        let is_its = |session: &str| recorder.lead_of(session).and_then(|agent| self.cast.part_of(agent)) == Some(lead);
+        self.turnstiles.iter_mut().find(|(session, _)| is_its(session)).map(|(_, turnstile)| turnstile)
+    }
+
+    /// Whether `lead` has got past the point where it would print a result, or be held before one.
+    fn has_moved_on(&self, lead: usize) -> bool {
+        self.printed.get(&lead).is_some_and(|turns| !turns.is_empty())
+            || self.arrived.keys().any(|&call| self.recording.calls[call].agent == lead)
+    }
+
+    fn recorded_result(&self, index: usize) -> &'a ResultMessage {
+        &self.recording.results.as_deref().unwrap_or_default()[index]
+    }
+
+    /// Whether the client has printed the result `index`. Another version need not print the same empty ones.
+    fn claim_result(&mut self, index: usize) -> bool {
+        let result = self.recorded_result(index);
+        let (moved_on, printed) = (self.has_moved_on(result.agent), self.printed.entry(result.agent).or_default());
+        if result.turns == 0 {
+            printed.pop_front_if(|turns| *turns == 0);
+            return moved_on;
+        }
+        std::iter::from_fn(|| printed.pop_front()).any(|turns| turns > 0)
+    }
+
+    /// Lets a lead take up the prompt that it waits with, unless the recording has something happen first.
+    fn let_through(&mut self, recorder: &Recorder) {
+        for (session, turnstile) in self.turnstiles.iter_mut().filter(|(_, turnstile)| turnstile.held.is_some()) {
+            let lead = recorder.lead_of(session).and_then(|agent| self.cast.part_of(agent));
+            let next = self.orders.iter().flatten().find_map(|mark| match *mark {
+                Mark::Request(call) => (Some(self.recording.calls[call].agent) == lead).then_some(false),
+                Mark::Resume(agent, _) => (Some(agent) == lead).then_some(true),
+                Mark::TakeUp(index) => (Some(self.recording.results.as_ref()?[index].agent) == lead).then_some(true),
+                _ => None,
+            });
+            turnstile.held.take_if(|_| next != Some(true));
+        }
     }
 
     /// Whether everything that led to the last result has been released.
@@ -117,26 +141,13 @@ impl<'a> Replay<'a> {
                     !observed || replayed_tool(tool).is_none_or(|tool| recorder.trial.tools[tool].ended.is_some())
                 );
             }
-            Mark::Result(index) => {
-                let result = recording.results.iter().flatten().nth(index);
-                let earlier = recording
-                    .results
-                    .iter()
-                    .flatten()
-                    .take(index)
-                    .filter(|other| Some(other.agent) == result.map(|result| result.agent));
-                let printed = recorder
-                    .trial
-                    .results
-                    .iter()
-                    .flatten()
-                    .filter(|other| self.cast.get(&other.agent) == result.map(|result| &result.agent));
-                // Another version of the CLI need not print the same empty results, so only the others are counted.
-                let is_empty = result.is_some_and(|result| result.turns == 0);
-                return Ok(!observed
-                    || is_empty
-                    || printed.filter(|other| other.turns > 0).count()
-                        > earlier.filter(|other| other.turns > 0).count());
+            Mark::Result(index) => return Ok(!observed || self.claim_result(index)),
+            Mark::Pause(lead, _) => return Ok(self.turnstile(recorder, lead).is_none_or(Turnstile::pause)),
+            Mark::Resume(lead, _) => self.turnstile(recorder, lead).into_iter().for_each(Turnstile::resume),
+            Mark::TakeUp(index) => {
+                let lead = self.recorded_result(index).agent;
+                return Ok(self.has_moved_on(lead)
+                    || self.turnstile(recorder, lead).is_none_or(|turnstile| turnstile.held.take().is_some()));
             }
             Mark::Notice(index) => {
                 return Ok(!observed
@@ -168,50 +179,6 @@ impl<'a> Replay<'a> {
         );
         Ok(())
     }
-
-    /// What the recording has next, where the client has not done it.
-    fn awaited(&self, mark: Mark) -> String {
-        let recording = self.recording;
-        let name = |agent: usize| &recording.agents[agent].name;
-        let caller = |tool: usize| name(recording.calls[recording.tools[tool].call].agent);
-        match mark {
-            Mark::Request(call) | Mark::Block(call, _) | Mark::Usage(call) | Mark::End(call) => {
-                format!(
-                    "a request of {}: {}",
-                    name(recording.calls[call].agent),
-                    summary(recording, recording.blocks(call).into_iter())
-                )
-            }
-            Mark::Fixture(tool) => format!("a call of {} to {}", caller(tool), recording.tools[tool].name),
-            Mark::Refusal(tool) => format!("the refusal of a spawn by {}", caller(tool)),
-            Mark::Result(index) => format!("result message {}", index + 1),
-            Mark::Notice(index) => format!("the end of {}", name(recording.notices[index].agent)),
-        }
-    }
-
-    /// Gives the replay the recording's times, for what the client did in between the responses too.
-    fn take_times(&self, trial: &mut Trial) {
-        let recording = self.recording;
-        (trial.started, trial.warm, trial.idle_ms) = (recording.started, recording.warm, recording.idle_ms);
-        trial.token_counts.clone_from(&recording.token_counts);
-        trial.duration_ms = recording.duration_ms.filter(|_| trial.is_complete());
-        for (&agent, &recorded) in &self.cast {
-            let (agent, recorded) = (&mut trial.agents[agent], &recording.agents[recorded]);
-            (agent.started_ms, agent.ended_ms) = (recorded.started_ms, recorded.ended_ms);
-        }
-        let tools: FxHashMap<_, _> =
-            recording.tools.iter().filter_map(|tool| Some((&tool.id, tool.ended?.ms))).collect();
-        let notices: FxHashMap<_, _> = recording.notices.iter().map(|notice| (&notice.tool, notice.at.ms)).collect();
-        let ends = trial.tools.iter_mut().filter_map(|tool| tool.ended.as_mut().zip(tools.get(&tool.id)));
-        let notices = trial.notices.iter_mut().filter_map(|notice| Some((&mut notice.at, notices.get(&notice.tool)?)));
-        let results = trial
-            .results
-            .iter_mut()
-            .flatten()
-            .zip(recording.results.iter().flatten())
-            .map(|(now, then)| (&mut now.at, &then.at.ms));
-        ends.chain(notices).chain(results).for_each(|(moment, ms)| moment.ms = *ms);
-    }
 }
 
 impl Backend for Replay<'_> {
@@ -220,7 +187,7 @@ impl Backend for Replay<'_> {
     }
 
     fn request(&mut self, recorder: &mut Recorder, agent: usize, arrival: Arrival) -> Step {
-        let original = match self.place(&recorder.trial, agent, &arrival.request) {
+        let original = match self.cast.place(&recorder.trial, agent, &arrival.request) {
             Ok(original) => original,
             // A subagent can get one more request out while the client is stopping at its cap.
             Err(_) if self.recording.ending == Ending::MaxBudget && self.awaits_last_result() => {
@@ -250,36 +217,19 @@ impl Backend for Replay<'_> {
         }
     }
 
-    /// A tool that comes back otherwise is a miss at once, since the request that would show it may never come.
     fn event(&mut self, recorder: &mut Recorder, event: Event) -> Step {
-        use crate::wire::Outcome::{Done, Launched};
-        let (tool, outcome) = match event {
-            Event::ToolBack(tool) => (tool, recorder.trial.tools[tool].outcome),
-            Event::Started { tool, background, .. } => {
-                (tool, background.map(|background| if background { Launched } else { Done }))
-            }
-            Event::Ended { .. } | Event::Result(_) => return Ok(()),
-        };
-        let (caller, tool) = (&recorder.trial.agents[recorder.agent_of(tool)].name, &recorder.trial.tools[tool]);
-        let recorded =
-            self.recording.tools.iter().find(|recorded| recorded.id == tool.id).and_then(|recorded| recorded.outcome);
-        // A foreground subagent that starts may yet fail, as it did before.
-        let may_yet_fail = |then| matches!(event, Event::Started { .. }) && then == crate::wire::Outcome::Failed;
-        match recorded.zip(outcome) {
-            Some((then, now)) if then != now && !may_yet_fail(then) => {
-                let now = if now == Done && matches!(event, Event::Started { .. }) {
-                    "a start in the foreground"
-                } else {
-                    came_back(now)
-                };
-                Err(Ending::Miss(mismatch(
-                    &format!("{caller}'s call to {} came back otherwise", tool.name),
-                    came_back(then),
-                    now,
-                )))
-            }
-            _ => Ok(()),
+        if let Event::Result(index) = event
+            && let Some(result) = recorder.trial.results.iter().flatten().nth(index)
+            && let Some(lead) = self.cast.part_of(result.agent)
+        {
+            self.printed.entry(lead).or_default().push_back(result.turns);
         }
+        follow::check_event(self.recording, recorder, event).map_err(Ending::Miss)
+    }
+
+    fn prompt(&mut self, prompt: Prompt) {
+        let turnstile = self.turnstiles.entry(prompt.session.clone()).or_insert_with(|| Turnstile::new(&prompt));
+        turnstile.held = Some(prompt);
     }
 
     fn other(&mut self, _recorder: &mut Recorder, exchange: Exchange, counted: Option<Parsed>) {
@@ -294,36 +244,27 @@ impl Backend for Replay<'_> {
                 self.orders[root].pop_front();
             }
         }
-        // Side calls are answered as they come, ahead of any that the recording had before them.
-        let is_side = |call: &usize| self.recording.agents[self.recording.calls[*call].agent].role == Role::Side;
-        for call in self.arrived.keys().copied().filter(is_side).collect::<Vec<_>>() {
-            let is_own = |mark: &Mark| matches!(*mark, Mark::Request(own) | Mark::Block(own, _) | Mark::Usage(own) | Mark::End(own) if own == call);
-            let marks: Vec<_> = self.orders.iter().flatten().copied().filter(is_own).collect();
-            self.orders.iter_mut().for_each(|order| order.retain(|mark| !is_own(mark)));
-            marks.into_iter().try_for_each(|mark| self.pass(recorder, mark).map(drop))?;
-        }
+        self.orders.retain(|order| !order.is_empty());
+        self.let_through(recorder);
         Ok(())
     }
 
     fn stalled(&self, recorder: &Recorder) -> Option<Ending> {
         let is_own = |name: &str| !self.recording.tools.iter().any(|tool| tool.fixture && tool.name == name);
-        let holds_nothing = self.arrived.is_empty() && self.playing.is_empty() && self.held.is_empty();
-        let mark = self
-            .orders
-            .iter()
-            .find_map(VecDeque::front)
-            .filter(|_| !holds_nothing && !recorder.runs_own_tool(is_own))?;
-        Some(Ending::Miss(mismatch("the client stalled", &self.awaited(*mark), "nothing")))
+        let is_paused = self.turnstiles.values().any(|turnstile| turnstile.held.is_some());
+        let holds = is_paused || !self.arrived.is_empty() || !self.playing.is_empty() || !self.held.is_empty();
+        let mark = self.orders.iter().find_map(VecDeque::front).filter(|_| holds && !recorder.runs_own_tool(is_own))?;
+        Some(Ending::Miss(mismatch("the client stalled", &awaited(self.recording, *mark), "nothing")))
     }
 
     fn finish(&mut self, recorder: &mut Recorder) {
         let trial = &mut recorder.trial;
         let is_needed = |call: &&usize| self.recording.agents[self.recording.calls[**call].agent].role != Role::Side;
-        let unasked = self.to_come.iter().flatten().chain(self.arrived.keys()).filter(is_needed).min();
+        let unasked = self.cast.to_come().chain(self.arrived.keys()).filter(is_needed).min();
         if let Some(&call) = unasked.filter(|_| trial.is_complete() || matches!(trial.ending, Ending::Error(_))) {
             let whose = format!("the client {} too soon", trial.ending);
-            trial.ending = Ending::Miss(mismatch(&whose, &self.awaited(Mark::Request(call)), "nothing"));
+            trial.ending = Ending::Miss(mismatch(&whose, &awaited(self.recording, Mark::Request(call)), "nothing"));
         }
-        self.take_times(trial);
+        self.cast.take_times(trial);
     }
 }

@@ -9,7 +9,7 @@ use smol_str::SmolStr;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
-use super::{Event, Flow, Outlet, Recorder, Sender};
+use super::{Event, Flow, Outlet, Prompt, Recorder, Sender};
 use crate::meter::{Meter, Prefix};
 use crate::pricing::Prices;
 use crate::trial::Ending;
@@ -47,6 +47,7 @@ pub enum Input {
     /// The client's lines will follow.
     Observed,
     Line(Line),
+    Prompt(Prompt),
     /// A fixture tool has been called, and answers once it is released.
     Fixture {
         id: SmolStr,
@@ -73,6 +74,8 @@ pub trait Backend: Send {
     fn event(&mut self, _recorder: &mut Recorder, _event: Event) -> Step {
         Ok(())
     }
+
+    fn prompt(&mut self, _prompt: Prompt) {}
 
     fn upstream(&mut self, _recorder: &mut Recorder, _call: usize, _flow: Flow) -> Step {
         Ok(())
@@ -162,6 +165,7 @@ impl<'a> Session<'a> {
                     .into_iter()
                     .try_for_each(|event| backend.event(recorder, event))?;
             }
+            Input::Prompt(prompt) => backend.prompt(prompt),
             // A call that no model asked for is not held: dropping `release` lets it go.
             Input::Fixture { id, release } => recorder
                 .tool(&id)

@@ -10,7 +10,7 @@ use super::backend::ClientArgs;
 use super::{Exit, record, terminal};
 use crate::pricing::Prices;
 use crate::runner::{self, Backend, Options};
-use crate::trial::Run;
+use crate::trial::{Count, Run};
 
 /// Run a command against a recording, for free and in the recorded order
 #[derive(clap::Args)]
@@ -43,5 +43,13 @@ pub async fn run(args: Args) -> Result<Exit> {
         ..args.client.options(Backend::Replay(recording.clone()), Prices::built_in().clone())?
     };
     let wrapped = runner::wrap(&args.command, &options, Some(recorded), |note| terminal::say(note)).await?;
+    let calls = &wrapped.run.trials[0].calls;
+    let changed = calls.iter().filter(|call| matches!(call.count, Count::Remetered { .. })).count();
+    if changed > 0 {
+        terminal::say(format_args!(
+            "{changed} of {} requests differ from the recorded ones, and got the recorded answers all the same.",
+            calls.len()
+        ));
+    }
     Ok(record::conclude(&wrapped))
 }

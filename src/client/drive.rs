@@ -5,19 +5,20 @@ use std::io::Write;
 use std::time::Duration;
 
 use serde_json::Value;
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
 
-use crate::backend::{Input, Inputs};
+use crate::backend::{Input, Inputs, Prompt};
 use crate::scenario::Turn;
 use crate::wire::line::{self, Line};
+use crate::wire::pause::Echoes;
 
 /// How long the CLI may take to print its first line.
 const START_WAIT: Duration = Duration::from_secs(30);
 
 /// Writes lines to a CLI from a task of its own, so that reading never waits for writing. Dropping it closes the pipe.
-pub(super) fn feed(mut stdin: ChildStdin) -> mpsc::UnboundedSender<Value> {
+pub(super) fn feed(mut stdin: impl AsyncWrite + Send + Unpin + 'static) -> mpsc::UnboundedSender<Value> {
     let (lines, mut queued) = mpsc::unbounded_channel::<Value>();
     tokio::spawn(async move {
         while let Some(line) = queued.recv().await
@@ -25,6 +26,19 @@ pub(super) fn feed(mut stdin: ChildStdin) -> mpsc::UnboundedSender<Value> {
         {}
     });
     lines
+}
+
+/// Tells the session of a line, and sees to it that agentfare's own hook is answered through `to_cli`.
+pub(super) fn report(line: Line, inputs: &Inputs, to_cli: &mpsc::UnboundedSender<Value>) {
+    let reply = if let Line::Hook { request, .. } = &line { Some(line::hook_reply(request)) } else { None };
+    // A closed channel means that the trial or the CLI is over, which is noticed elsewhere.
+    let _ = inputs.send(match line {
+        Line::Prompted { request, session, is_pause } => {
+            Input::Prompt(Prompt { session, request, is_pause, cli: to_cli.downgrade() })
+        }
+        line => Input::Line(line),
+    });
+    reply.into_iter().for_each(|reply| drop(to_cli.send(reply)));
 }
 
 /// Runs the conversation. Returns what went wrong, if the CLI did not get to its end.
@@ -37,8 +51,7 @@ pub async fn drive(
     inputs: &Inputs,
     mut log: Option<File>,
 ) -> Result<(), String> {
-    // A closed channel means that the trial or the CLI is over, which is noticed elsewhere.
-    let (to_cli, tell) = (feed(stdin), |input| drop(inputs.send(input)));
+    let (to_cli, mut echoes) = (feed(stdin), Echoes::default());
     let send = |line| drop(to_cli.send(line));
     initialize["subtype"] = "initialize".into();
     line::observe(&mut initialize);
@@ -62,16 +75,15 @@ pub async fn drive(
         if stdout.read_until(b'\n', &mut text).await.map_err(|error| error.to_string())? == 0 {
             return Err("ended before it was done".to_owned());
         }
+        let value = serde_json::from_slice(&text).unwrap_or_default();
+        if echoes.include(&value) {
+            continue;
+        }
         log.iter_mut()
             .try_for_each(|log| log.write_all(&text))
             .map_err(|error| format!("cannot be logged: {error}"))?;
-        let Some(line) = Line::parse(&text) else { continue };
+        let Some(line) = Line::of(&value) else { continue };
         match &line {
-            Line::Hook { request, .. } => {
-                let reply = line::hook_reply(request);
-                tell(Input::Line(line));
-                send(reply);
-            }
             Line::Asked { request } => send(line::refusal(request)),
             Line::Rejected(why) => return Err(format!("refused its configuration: {why}")),
             Line::Idle if std::mem::take(&mut answered) => {
@@ -79,12 +91,12 @@ pub async fn drive(
                 if in_real_time {
                     tokio::time::sleep(Duration::from_millis(turn.idle_ms)).await;
                 }
-                tell(Input::Paused(turn.idle_ms));
+                let _ = inputs.send(Input::Paused(turn.idle_ms));
                 send(line::user_message(&turn.text.text()));
             }
             _ => {
                 answered |= matches!(line, Line::Result(_));
-                tell(Input::Line(line));
+                report(line, inputs, &to_cli);
             }
         }
     }

@@ -1,5 +1,6 @@
 //! What runs the agent loop: finding, configuring and driving the CLI or a user's program, and serving its fixture tools.
 
+mod adapter;
 mod drive;
 mod fixtures;
 mod install;

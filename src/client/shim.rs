@@ -3,22 +3,26 @@
 //! It runs the real CLI with the variant applied, and copies the CLI's lines to the harness over a socket.
 
 use std::ffi::OsString;
+use std::io;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use serde_json::Value;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Stdout};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::process::{Child, Command};
 use tokio::task::JoinSet;
 
-use super::Launch;
-use super::drive::feed;
+use super::adapter::{Adapter, apply, value_of};
+use super::drive::{feed, report};
+use super::{Group, Launch};
 use crate::backend::{Input, Inputs};
 use crate::wire::line::{self, Line};
+use crate::wire::pause::{self, Echoes};
 
 /// The variable that names the shim.
 pub const VARIABLE: &str = "AGENTFARE_CLAUDE";
@@ -26,6 +30,7 @@ pub const VARIABLE: &str = "AGENTFARE_CLAUDE";
 pub const COMMAND: &str = "shim";
 const PLAN: &str = "shim.json";
 const SOCKET: &str = "lines";
+const OVER: &str = "the shim's trial is over";
 
 /// What the shim is to do.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -63,28 +68,29 @@ pub fn install(
     Ok(path)
 }
 
-/// Passes a shim's lines on, acknowledging each, so that none is still on its way when the program acts on it.
+/// Passes a shim's lines on. Each is acknowledged with `null`, so that none is still on its way when the program acts
+/// on it. Anything else that goes back is for the CLI.
 async fn listen(connection: UnixStream, inputs: Inputs) {
-    let mut connection = BufReader::new(connection);
-    let mut text = Vec::new();
+    let (from_shim, to_shim) = connection.into_split();
+    let (mut lines, to_shim) = (BufReader::new(from_shim).split(b'\n'), feed(to_shim));
     let _ = inputs.send(Input::Observed);
-    while connection.write_all(b".").await.is_ok()
-        && connection.read_until(b'\n', &mut text).await.is_ok_and(|read| read > 0)
+    while to_shim.send(Value::Null).is_ok()
+        && let Ok(Some(text)) = lines.next_segment().await
     {
-        Line::parse(&text).into_iter().for_each(|line| drop(inputs.send(Input::Line(line))));
-        text.clear();
+        Line::parse(&text).into_iter().for_each(|line| report(line, &inputs, &to_shim));
     }
 }
 
 /// Runs as the shim that was installed in `folder`, with the arguments that the program meant for the CLI.
 pub async fn run(folder: &Path, arguments: Vec<OsString>) -> Result<ExitStatus> {
-    let plan: Plan = serde_json::from_slice(&std::fs::read(folder.join(PLAN)).context("the shim's trial is over")?)?;
+    let plan: Plan = serde_json::from_slice(&std::fs::read(folder.join(PLAN)).context(OVER)?)?;
     let claude =
         plan.claude.as_ref().context("the shim has no CLI to run: give agentfare --claude, or put `claude` on PATH")?;
     let mut command = Command::new(claude);
-    command.envs(&plan.launch.environment).kill_on_drop(true);
+    command.envs(&plan.launch.environment);
+    let unrunnable = || format!("cannot run {}", claude.display());
     if arguments.iter().any(|argument| argument == "-v" || argument == "--version") {
-        return Ok(command.args(arguments).status().await?);
+        return Err(command.args(arguments).as_std_mut().exec()).with_context(unrunnable);
     }
     let mut arguments: Vec<_> = arguments.iter().map(|argument| argument.to_string_lossy().into_owned()).collect();
     let streams = ["--input-format", "--output-format"]
@@ -92,62 +98,28 @@ pub async fn run(folder: &Path, arguments: Vec<OsString>) -> Result<ExitStatus> 
     apply(&plan.launch, &mut arguments)?;
     command.args(arguments);
     if streams != [true, true] {
-        return Ok(command.status().await?);
+        return Err(command.as_std_mut().exec()).with_context(unrunnable);
     }
-    let mut harness = UnixStream::connect(folder.join(SOCKET)).await.context("the shim's trial is over")?;
-    harness.read_u8().await?;
-    relay(&plan, command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?, harness).await
-}
-
-/// The arguments that give `flag`, and its value.
-fn value_of(arguments: &[String], flag: &str) -> Option<(std::ops::Range<usize>, String)> {
-    arguments.iter().enumerate().find_map(|(index, argument)| match argument.strip_prefix(flag)? {
-        "" => Some((index..index + 2, arguments.get(index + 1)?.clone())),
-        rest => Some((index..index + 1, rest.strip_prefix('=')?.to_owned())),
-    })
-}
-
-/// Adds the variant's arguments. Where the program sets the same thing, the variant wins.
-fn apply(launch: &Launch, arguments: &mut Vec<String>) -> Result<()> {
-    let mut take = |flag: &str| value_of(arguments, flag).map(|(range, value)| (arguments.drain(range), value).1);
-    for (ours, theirs) in [
-        ("--tools=", "--tools"),
-        ("--system-prompt-file=", "--system-prompt"),
-        ("--append-system-prompt-file=", "--append-system-prompt"),
-    ] {
-        if launch.arguments.iter().any(|argument| argument.starts_with(ours)) {
-            take(theirs);
-        }
-    }
-    let mut settings = match take("--settings") {
-        Some(inline) if inline.trim_start().starts_with('{') => serde_json::from_str(&inline)?,
-        Some(path) => serde_json::from_str(&crate::wire::read_text(Path::new(&path))?)?,
-        None => json!({}),
-    };
-    overlay(&mut settings, &launch.settings);
-    let end = arguments.iter().position(|argument| argument == "--").unwrap_or(arguments.len());
-    arguments.splice(end..end, launch.arguments.iter().cloned().chain([format!("--settings={settings}")]));
-    Ok(())
-}
-
-fn overlay(base: &mut Value, over: &Value) {
-    match (base, over) {
-        (Value::Object(base), Value::Object(over)) => {
-            over.iter().for_each(|(key, value)| overlay(base.entry(key).or_insert(Value::Null), value))
-        }
-        (base, over) => *base = over.clone(),
-    }
+    let harness = UnixStream::connect(folder.join(SOCKET)).await.context(OVER)?;
+    // An SDK stops the CLI by killing what it started, which is this process.
+    let (_watched, cli) = Group::watch(command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true))
+        .with_context(unrunnable)?;
+    relay(&plan, cli, harness).await
 }
 
 /// Stands between the program and the CLI. The CLI's input stays open until it is idle, whenever the program
 /// closes its own, since result messages are otherwise held back.
 async fn relay(plan: &Plan, mut cli: Child, mut harness: UnixStream) -> Result<ExitStatus> {
     let (stdin, stdout) = cli.stdin.take().zip(cli.stdout.take()).context("the CLI has no pipes")?;
+    let (from_harness, mut to_harness) = harness.split();
+    let mut from_harness = BufReader::new(from_harness).lines();
     let (mut from_program, mut from_cli) =
         (BufReader::new(tokio::io::stdin()).split(b'\n'), BufReader::new(stdout).split(b'\n'));
     let (mut to_cli, mut to_program) = (Some(feed(stdin)), tokio::io::stdout());
-    let mut adapter = Adapter { plan, prompts: 0, initialized: false, forwards_subagents: false };
+    let (mut adapter, mut echoes) = (Adapter::new(plan), Echoes::default());
     let (mut program_is_done, mut busy) = (false, false);
+    // What the program is to get once the harness has acknowledged it. It first acknowledges the connection.
+    let mut unacknowledged = Some(Vec::new());
     loop {
         let send = |line: Value| to_cli.iter().for_each(|cli| drop(cli.send(line.clone())));
         tokio::select! {
@@ -159,21 +131,28 @@ async fn relay(plan: &Plan, mut cli: Child, mut harness: UnixStream) -> Result<E
                 }
                 None => program_is_done = true,
             },
-            text = from_cli.next_segment() => {
+            text = from_harness.next_line() => match serde_json::from_str(&text?.context(OVER)?)? {
+                Value::Null => write(&mut to_program, &unacknowledged.take().unwrap_or_default()).await?,
+                line => send(line),
+            },
+            text = from_cli.next_segment(), if unacknowledged.is_none() => {
                 let Some(mut text) = text? else { return Ok(cli.wait().await?) };
                 text.push(b'\n');
                 let value: Value = serde_json::from_slice(&text).unwrap_or_default();
-                let line = Line::of(&value);
-                if line.is_some() {
-                    harness.write_all(&text).await?;
-                    harness.read_u8().await?;
-                }
+                let (line, is_echo) = (Line::of(&value), echoes.include(&value));
                 busy &= line != Some(Line::Idle);
-                match line {
-                    Some(Line::Hook { request, .. }) => send(line::hook_reply(&request)),
-                    Some(Line::Asked { request }) if program_is_done => send(line::refusal(&request)),
-                    _ if adapter.hides(&value) => {}
-                    _ => to_program.write_all(&text).await.and(to_program.flush().await)?,
+                match &line {
+                    _ if is_echo => {}
+                    // The program's own hooks are not troubled with a pause.
+                    Some(Line::Asked { request }) if pause::is_asked_about(&value) => send(line::hook_reply(request)),
+                    Some(Line::Asked { request }) if program_is_done => send(line::refusal(request)),
+                    Some(line) => {
+                        to_harness.write_all(&text).await.context(OVER)?;
+                        let is_own = matches!(line, Line::Hook { .. } | Line::Prompted { .. }) || adapter.hides(&value);
+                        unacknowledged = Some(if is_own { Vec::new() } else { text });
+                    }
+                    None if adapter.hides(&value) => {}
+                    None => write(&mut to_program, &text).await?,
                 }
             }
         }
@@ -181,59 +160,7 @@ async fn relay(plan: &Plan, mut cli: Child, mut harness: UnixStream) -> Result<E
     }
 }
 
-/// Applies the variant to what the program sends, and keeps from the program what only the harness asked for.
-struct Adapter<'a> {
-    plan: &'a Plan,
-    prompts: usize,
-    initialized: bool,
-    forwards_subagents: bool,
-}
-
-impl Adapter<'_> {
-    fn inward(&mut self, mut line: Value) -> Vec<Value> {
-        let mut lines = Vec::new();
-        if line["request"]["subtype"] == "initialize" {
-            self.initialize(&mut line["request"]);
-        } else if line["type"] == "user" {
-            if !self.initialized {
-                let mut request = json!({"subtype": "initialize"});
-                self.initialize(&mut request);
-                lines.push(line::control_request(request));
-            }
-            if let Some(suffix) = self.plan.prompt_suffix.as_ref().filter(|_| self.prompts == self.plan.task_turn) {
-                match line.pointer_mut("/message/content") {
-                    Some(Value::String(text)) => *text = format!("{text} {suffix}"),
-                    Some(Value::Array(blocks)) => blocks.push(json!({"type": "text", "text": suffix})),
-                    _ => {}
-                }
-            }
-            self.prompts += 1;
-        }
-        lines.push(line);
-        lines
-    }
-
-    fn initialize(&mut self, request: &mut Value) {
-        (self.initialized, self.forwards_subagents) = (true, request["forwardSubagentText"] == true);
-        // The TypeScript SDK sends its prompts here, where they would beat the variant's flags.
-        for (flag, field) in
-            [("--system-prompt-file=", "systemPrompt"), ("--append-system-prompt-file=", "appendSystemPrompt")]
-        {
-            if self.plan.launch.arguments.iter().any(|argument| argument.starts_with(flag)) {
-                request.as_object_mut().map(|fields| fields.shift_remove(field));
-            }
-        }
-        overlay(request, &self.plan.launch.initialize.clone().into());
-        line::observe(request);
-    }
-
-    fn hides(&self, line: &Value) -> bool {
-        let only_words = || {
-            line["message"]["content"]
-                .as_array()
-                .is_some_and(|blocks| blocks.iter().all(|block| block["type"] != "tool_use"))
-        };
-        let subagent_speaks = line["type"] == "assistant" && line["parent_tool_use_id"].is_string() && only_words();
-        line::answers_own_request(line) || (subagent_speaks && !self.forwards_subagents)
-    }
+async fn write(stdout: &mut Stdout, text: &[u8]) -> io::Result<()> {
+    stdout.write_all(text).await?;
+    stdout.flush().await
 }

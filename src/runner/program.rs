@@ -77,8 +77,10 @@ pub async fn wrap(
         .extend(status.filter(|status| !status.success()).map(|status| format!("the command ended with {status}")));
     provenance.client = session.recorder.client_version;
     if let Some((store, slot)) = place {
-        store.save(slot, &trial)?;
-        store.describe(&provenance)?;
+        // The money is spent and the journal has it, so this is an ending and not a mistake in the command line.
+        if let Err(error) = store.save(slot, &trial).and_then(|()| store.describe(&provenance)) {
+            trial.ending = Ending::Failed(format!("{error:#}"));
+        }
     }
     Ok(Wrapped { run: Run { provenance, trials: vec![trial] }, status })
 }

@@ -22,7 +22,8 @@ pub(super) fn plan_hash(scenario: &Scenario) -> Result<u64> {
     }
     for folder in folders {
         let entries = WalkDir::new(&folder).sort_by_file_name().into_iter();
-        for entry in entries.filter_entry(|entry| entry.file_name() != ".git" && !Run::is_at(entry.path())) {
+        let is_input = |name: &std::ffi::OsStr| name != ".git" && name != RUNS;
+        for entry in entries.filter_entry(|entry| is_input(entry.file_name()) && !Run::is_at(entry.path())) {
             let entry = entry?;
             if entry.file_type().is_file() {
                 let name = entry.path().strip_prefix(&folder)?.as_os_str().as_encoded_bytes();

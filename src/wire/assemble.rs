@@ -64,9 +64,15 @@ impl Assembler {
         // The receiver lives as long as `self`.
         let _ = self.feed.send(bytes);
         let mut progress = Vec::new();
-        while let Some(Some(Ok(event))) = self.events.next().now_or_never() {
-            let data = event.data.and_then(|data| serde_json::from_str(&data).ok());
+        while let Some(Some(event)) = self.events.next().now_or_never() {
+            let data = event.ok().and_then(|event| serde_json::from_str(&event.data?).ok());
             progress.extend(data.and_then(|data| self.apply(data)));
+            // A message can begin with content, as one does whose tool calls come from the API's own code.
+            if let Some(Value::Array(blocks)) =
+                self.message.as_mut().and_then(|message| message.shift_remove("content"))
+            {
+                progress.extend(blocks.into_iter().map(Progress::Block));
+            }
         }
         progress
     }
@@ -82,9 +88,7 @@ impl Assembler {
         let index = event.get("index").and_then(Value::as_u64);
         match event.shift_remove("type")?.as_str()? {
             "message_start" => {
-                let mut message = take_object(&mut event, "message")?;
-                message.shift_remove("content");
-                self.message = Some(message);
+                self.message = Some(take_object(&mut event, "message")?);
                 return Some(Progress::Begun);
             }
             "content_block_start" => {

@@ -10,6 +10,9 @@ use super::content::{outcome, result_text};
 
 /// The id of the hook through which agentfare hears that a tool has ended.
 const OWN_HOOK: &str = "agentfare";
+const PROMPT_EVENT: &str = "UserPromptSubmit";
+/// A replay can hold a prompt for as long as a subagent's real tool runs.
+const HOOK_TIMEOUT_S: u32 = 86_400;
 
 /// What a line says, as far as agentfare follows it.
 #[derive(Clone, Debug, PartialEq)]
@@ -38,6 +41,12 @@ pub enum Line {
     Hook {
         request: String,
         tool: SmolStr,
+    },
+    /// The same hook, for a prompt or a notification that the lead is about to take up.
+    Prompted {
+        request: String,
+        session: SmolStr,
+        is_pause: bool,
     },
     /// The CLI asks its host something else.
     Asked {
@@ -97,10 +106,14 @@ impl Line {
             }
             ("control_request", _) => {
                 let request = line["request_id"].as_str()?.to_owned();
+                let input = &line["request"]["input"];
                 match line["request"]["callback_id"] == OWN_HOOK {
-                    true => {
-                        Self::Hook { request, tool: text(&line["request"]["input"]["tool_use_id"]).unwrap_or_default() }
-                    }
+                    true if input["hook_event_name"] == PROMPT_EVENT => Self::Prompted {
+                        request,
+                        session: text(&input["session_id"]).unwrap_or_default(),
+                        is_pause: super::pause::is_asked_about(line),
+                    },
+                    true => Self::Hook { request, tool: text(&input["tool_use_id"]).unwrap_or_default() },
                     false => Self::Asked { request },
                 }
             }
@@ -134,11 +147,11 @@ pub fn client_usd(total: f64) -> Option<Decimal> {
     Decimal::from_f64(total).map(|usd| usd.round_dp(10).normalize())
 }
 
-/// Makes the CLI report every tool's end, at any depth, by adding to the body of an `initialize` request.
+/// Makes the CLI report every prompt, and every tool's end at any depth, by adding to the body of an `initialize` request.
 pub fn observe(initialize: &mut Value) {
-    for event in ["PostToolUse", "PostToolUseFailure"] {
+    for event in ["PostToolUse", "PostToolUseFailure", PROMPT_EVENT] {
         let mut matchers = initialize["hooks"][event].as_array().cloned().unwrap_or_default();
-        matchers.push(json!({"hookCallbackIds": [OWN_HOOK]}));
+        matchers.push(json!({"hookCallbackIds": [OWN_HOOK], "timeout": HOOK_TIMEOUT_S}));
         initialize["hooks"][event] = matchers.into();
     }
     initialize["forwardSubagentText"] = true.into();

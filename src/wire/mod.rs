@@ -6,6 +6,7 @@ mod content;
 pub mod emit;
 pub mod line;
 mod mask;
+pub mod pause;
 mod request;
 mod size;
 mod text;

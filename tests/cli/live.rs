@@ -32,7 +32,7 @@ fn a_row_costs_what_the_upstream_bills_through_limits_overloads_and_a_cut_stream
     let mut replay = agentfare();
     replay.arg("run").arg(desk.scenario()).args(["--backend=replay", "--set=subagents=foreground", "--format=json"]);
     let replayed = replay.arg("--from").arg(desk.run()).exits(0);
-    for field in ["cost_usd", "client_cost_usd", "api_calls", "time_s"] {
+    for field in ["cost_usd", "results", "api_calls", "time_s"] {
         assert_eq!(replayed.column(field), ran.column(field), "{field}");
     }
 }

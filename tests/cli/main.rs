@@ -5,6 +5,7 @@ mod conformance;
 mod desk;
 mod import;
 mod live;
+mod replay;
 mod report;
 mod statistics;
 mod support;

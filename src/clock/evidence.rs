@@ -1,0 +1,221 @@
+//! What a recording shows of the order in which the client acted: each request holds the notifications that had
+//! arrived, and each spawn came back according to the places that were free.
+
+use rustc_hash::FxHashMap;
+
+use super::order::Reason::Cause;
+use super::order::{Graph, Mark};
+use super::totals;
+use crate::trial::{Role, Trial};
+use crate::wire::{Fact, Outcome, is_agent_tool};
+
+/// A subagent's work for one tool call.
+#[derive(Clone, Copy)]
+struct Task {
+    agent: usize,
+    first_call: usize,
+    last_call: usize,
+    /// The mark that shows it to be over.
+    over: Mark,
+}
+
+struct Evidence<'a> {
+    trial: &'a Trial,
+    graph: Graph,
+    /// Each agent's calls.
+    calls: Vec<Vec<usize>>,
+    /// Each agent's marks that follow one from another, by their recorded places.
+    steps: Vec<Vec<(u32, Mark)>>,
+    /// By the id of the tool call.
+    tasks: FxHashMap<&'a str, Task>,
+}
+
+pub(super) fn graph(trial: &Trial) -> Graph {
+    let (calls, steps) = (vec![Vec::new(); trial.agents.len()], vec![Vec::new(); trial.agents.len()]);
+    let mut evidence = Evidence { trial, graph: Graph::default(), calls, steps, tasks: FxHashMap::default() };
+    evidence.add_marks();
+    evidence.find_tasks();
+    evidence.order_steps();
+    evidence.order_spawns();
+    for agent in 0..trial.agents.len() {
+        for turn in 1..evidence.calls[agent].len() {
+            evidence.order_news(evidence.calls[agent][turn - 1], evidence.calls[agent][turn]);
+        }
+    }
+    totals::order(trial, &evidence.steps, &mut evidence.graph);
+    evidence.graph
+}
+
+impl<'a> Evidence<'a> {
+    fn step(&mut self, mark: Mark, agent: usize, order: u32) {
+        self.graph.add(mark, agent, order);
+        self.steps[agent].push((order, mark));
+    }
+
+    fn add_marks(&mut self) {
+        let trial = self.trial;
+        for (index, call) in trial.calls.iter().enumerate() {
+            self.calls[call.agent].push(index);
+            let mut last = Mark::Request(index);
+            self.step(last, call.agent, call.sent.order);
+            for (block, said) in call.response.iter().flat_map(|response| &response.content).enumerate() {
+                self.step(Mark::Block(index, block), call.agent, said.at.order);
+                self.graph.rule(std::mem::replace(&mut last, Mark::Block(index, block)), last, Cause);
+            }
+            // These are no steps, since tools run while the response is still open.
+            for mark in [Mark::Usage(index), Mark::End(index)] {
+                call.ended.iter().for_each(|end| self.graph.add(mark, call.agent, end.order));
+                self.graph.rule(std::mem::replace(&mut last, mark), mark, Cause);
+            }
+        }
+        for (index, tool) in trial.tools.iter().enumerate() {
+            let refused = is_agent_tool(&tool.name) && tool.outcome.is_some_and(Outcome::is_refusal);
+            let mark = if tool.fixture { Some(Mark::Fixture(index)) } else { refused.then_some(Mark::Refusal(index)) };
+            if let Some((mark, end)) = mark.zip(tool.ended) {
+                self.step(mark, trial.calls[tool.call].agent, end.order);
+            }
+        }
+        for (index, result) in trial.results.iter().flatten().enumerate().filter(|(_, result)| result.turns > 0) {
+            self.step(Mark::Result(index), result.agent, result.at.order);
+        }
+        for (index, notice) in trial.notices.iter().enumerate() {
+            self.step(Mark::Notice(index), notice.agent, notice.at.order);
+        }
+        self.steps.iter_mut().for_each(|steps| steps.sort_by_key(|(order, _)| *order));
+    }
+
+    /// The calls that `agent` sent before the place `order`.
+    fn calls_before(&self, agent: usize, order: u32) -> &[usize] {
+        let calls = &self.calls[agent];
+        &calls[..calls.partition_point(|&call| self.trial.calls[call].sent.order < order)]
+    }
+
+    fn find_tasks(&mut self) {
+        let trial = self.trial;
+        for (agent, calls) in self.calls.iter().enumerate() {
+            if let (Some(spawn), Some(&first_call), Some(&last_call)) =
+                (&trial.agents[agent].spawn, calls.first(), calls.last())
+            {
+                self.tasks.insert(spawn, Task { agent, first_call, last_call, over: Mark::End(last_call) });
+            }
+        }
+        let mut done = vec![0; trial.agents.len()];
+        for (index, notice) in trial.notices.iter().enumerate() {
+            let (agent, calls) = (notice.agent, self.calls_before(notice.agent, notice.at.order));
+            let own = calls.get(std::mem::replace(&mut done[agent], calls.len())..).unwrap_or_default();
+            if let (Some(&first_call), Some(&last_call)) = (own.first(), own.last()) {
+                self.tasks.insert(&notice.tool, Task { agent, first_call, last_call, over: Mark::Notice(index) });
+            }
+        }
+    }
+
+    fn order_steps(&mut self) {
+        let agents = self.steps.iter().zip(&self.trial.agents).filter(|(_, agent)| agent.role != Role::Side);
+        for (steps, _) in agents {
+            steps.windows(2).for_each(|pair| self.graph.rule(pair[0].1, pair[1].1, Cause));
+            let mut open = None;
+            for &(order, mark) in steps {
+                // An agent that is stopped does not wait for its response.
+                let has_ended = |&end: &Mark| self.graph.order_of(end) < Some(order);
+                let awaited = match mark {
+                    Mark::Request(_) => open,
+                    Mark::Result(_) | Mark::Notice(_) => open.filter(has_ended),
+                    _ => None,
+                };
+                awaited.into_iter().for_each(|end| self.graph.rule(end, mark, Cause));
+                if let Mark::Request(call) = mark {
+                    open = Some(Mark::End(call));
+                }
+            }
+        }
+    }
+
+    /// A subagent starts after its spawn, and under a cap a spawn finds the places that it found before.
+    fn order_spawns(&mut self) {
+        let trial = self.trial;
+        let is_capped = trial.tools.iter().any(|tool| tool.outcome == Some(Outcome::Capped))
+            || !trial.settings["max_concurrent"].is_null();
+        for (index, tool) in trial.tools.iter().enumerate() {
+            let task = self.tasks.get(tool.id.as_str());
+            if let Some(task) = task {
+                let steps = &self.steps[trial.calls[tool.call].agent];
+                let before = steps.partition_point(|(order, _)| *order < trial.calls[task.first_call].sent.order);
+                let cause = steps[..before].last();
+                cause.iter().for_each(|(_, mark)| self.graph.rule(*mark, Mark::Request(task.first_call), Cause));
+            }
+            if !is_capped || !is_agent_tool(&tool.name) {
+                continue;
+            }
+            let mut content = trial.calls[tool.call].response.iter().flat_map(|response| &response.content);
+            let Some(block) = content.position(|said| said.block["id"] == tool.id.as_str()) else { continue };
+            let asked = Mark::Block(tool.call, block);
+            for other in self.tasks.values() {
+                let [end, over, asked_at] =
+                    [Mark::End(other.last_call), other.over, asked].map(|mark| self.graph.order_of(mark));
+                if tool.outcome == Some(Outcome::Capped) && over > asked_at {
+                    self.graph.rule(Mark::Refusal(index), Mark::End(other.last_call), Cause);
+                } else if task.is_some() && end < asked_at {
+                    self.graph.rule(other.over, asked, Cause);
+                }
+            }
+        }
+    }
+
+    /// Makes `call` find the reports that it held when it was recorded, and its agent's call `before` find none of them.
+    fn order_news(&mut self, before: usize, call: usize) {
+        let trial = self.trial;
+        let blocks: Vec<_> = trial.new_blocks(call).collect();
+        let news = blocks.rsplit(|block| block.kind.is_output()).next().unwrap_or_default();
+        let (mut told, mut ends_a_round) = (Vec::new(), false);
+        for fact in news.iter().flat_map(|block| &block.facts) {
+            match fact {
+                Fact::Notified { id, .. } => told.extend(self.tasks.get(id.as_str()).copied()),
+                Fact::Returned { id, outcome } => {
+                    ends_a_round = true;
+                    let foreground = self.tasks.get(id.as_str()).filter(|_| *outcome != Outcome::Launched);
+                    foreground.iter().for_each(|task| self.graph.rule(task.over, Mark::Request(call), Cause));
+                }
+                _ => {}
+            }
+        }
+        let (agent, sent) = (trial.calls[call].agent, trial.calls[call].sent.order);
+        // Notifications ride on a tool round if they are queued before it ends.
+        let mut gate = if ends_a_round { Mark::End(before) } else { Mark::Request(call) };
+        if !ends_a_round && told.len() > 1 && trial.agents[agent].role == Role::Lead && self.pause(before, call) {
+            self.graph.rule(Mark::Pause(agent, call), Mark::End(told[0].last_call), Cause);
+            gate = Mark::Resume(agent, call);
+        }
+        told.windows(2).for_each(|pair| self.graph.rule(pair[0].over, Mark::End(pair[1].last_call), Cause));
+        for task in told {
+            // Word for a parent that has ended goes to the lead.
+            let parent = trial.agents[task.agent].parent.filter(|&parent| parent != agent);
+            let parents_last = parent.and_then(|parent| self.calls_before(parent, sent).last().copied());
+            for missed in parents_last.into_iter().chain([before]) {
+                self.graph.rule(Mark::Request(missed), Mark::End(task.last_call), Cause);
+            }
+            self.graph.rule(task.over, gate, Cause);
+        }
+    }
+
+    /// Adds the marks for a lead that several notifications wake together: it would otherwise stir at the first.
+    /// Returns false if its results were not seen.
+    fn pause(&mut self, before: usize, call: usize) -> bool {
+        let (trial, agent) = (self.trial, self.trial.calls[call].agent);
+        let (from, to) = (trial.calls[before].sent.order, trial.calls[call].sent.order);
+        let results = trial.results.iter().flatten().enumerate();
+        let mut results = results.filter(|(_, result)| result.agent == agent && (from..to).contains(&result.at.order));
+        let Some((index, rested)) = results.next().filter(|(_, result)| result.turns > 0) else { return false };
+        let mut chain =
+            [Mark::Pause(agent, call), Mark::Resume(agent, call)].map(|mark| (mark, rested.at.order)).to_vec();
+        for (index, empty) in results.filter(|(_, result)| result.turns == 0) {
+            chain.extend([Mark::TakeUp(index), Mark::Result(index)].map(|mark| (mark, empty.at.order)));
+        }
+        let mut last = Mark::Result(index);
+        for (mark, order) in chain {
+            self.graph.add(mark, agent, order);
+            self.graph.rule(std::mem::replace(&mut last, mark), mark, Cause);
+        }
+        self.graph.rule(last, Mark::Request(call), Cause);
+        true
+    }
+}
