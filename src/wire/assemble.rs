@@ -39,6 +39,8 @@ pub struct Assembled {
 }
 
 pub struct Assembler {
+    /// Replaces what is not UTF-8, as a client does. The parser of events would stop there.
+    decoder: encoding_rs::Decoder,
     feed: mpsc::Sender<Bytes>,
     events: BoxStream<'static, Result<Sse, sse_stream::Error>>,
     /// Each open block, with the JSON of its input so far.
@@ -54,18 +56,21 @@ impl Default for Assembler {
             fed.try_recv().map_or(Poll::Pending, |bytes| Poll::Ready(Some(Ok::<_, Infallible>(bytes))))
         });
         let events = SseByteStream::new(bytes).fuse().boxed();
-        Self { feed, events, open: BTreeMap::new(), message: None, assembled: Assembled::default() }
+        let decoder = encoding_rs::UTF_8.new_decoder_without_bom_handling();
+        Self { decoder, feed, events, open: BTreeMap::new(), message: None, assembled: Assembled::default() }
     }
 }
 
 impl Assembler {
     /// Takes the next bytes. Events that are broken or unknown are passed over.
     pub fn push(&mut self, bytes: Bytes) -> Vec<Progress> {
+        let mut text = String::with_capacity(self.decoder.max_utf8_buffer_length(bytes.len()).unwrap_or_default());
+        let _ = self.decoder.decode_to_string(&bytes, &mut text, false);
         // The receiver lives as long as `self`.
-        let _ = self.feed.send(bytes);
+        let _ = self.feed.send(text.into());
         let mut progress = Vec::new();
-        while let Some(Some(event)) = self.events.next().now_or_never() {
-            let data = event.ok().and_then(|event| serde_json::from_str(&event.data?).ok());
+        while let Some(Some(Ok(event))) = self.events.next().now_or_never() {
+            let data = event.data.and_then(|data| serde_json::from_str(&data).ok());
             progress.extend(data.and_then(|data| self.apply(data)));
             // A message can begin with content, as one does whose tool calls come from the API's own code.
             if let Some(Value::Array(blocks)) =

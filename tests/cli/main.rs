@@ -3,10 +3,12 @@
 mod breakdowns;
 mod conformance;
 mod desk;
+mod faults;
 mod import;
 mod live;
 mod replay;
 mod report;
+mod serve;
 mod statistics;
 mod support;
 mod synthetic;

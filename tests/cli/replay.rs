@@ -85,13 +85,13 @@ fn tools_really_run_in_the_replays_own_folder() {
         let last = &asked.body["messages"][2]["content"][0]["content"];
         match asked.turn() {
             0 => Reply::Says(vec![call("Bash", json!({"command": "pwd"}))]),
-            1 => Reply::Says(vec![call("Bash", json!({"command": format!("cd {last} && cd ./$SHUT")}))]),
+            1 => Reply::Says(vec![call("Bash", json!({"command": format!("ls {last} $SHUT")}))]),
             _ => says("Done."),
         }
     });
     assert!(serde_json::to_string(&trials(&desk.run())[0]).unwrap().contains("${agentfare:workspace}"));
     replay(&desk).exits(0);
-    replay(&desk).arg("--set=env.SHUT=yes").exits(1).says("expected: its result").says("arrived:  an error");
+    replay(&desk).arg("--set=env.SHUT=missing").exits(1).says("expected: its result").says("arrived:  an error");
 }
 
 #[test]

@@ -1,8 +1,13 @@
 //! Tests on real recordings, which are not part of the project. `AGENTFARE_SAMPLES` names their folder.
 
+mod api;
+#[path = "../cli/desk.rs"]
+mod desk;
 mod import;
 #[path = "../cli/support.rs"]
 mod support;
+#[path = "../cli/upstream.rs"]
+mod upstream;
 
 use std::path::PathBuf;
 
