@@ -150,7 +150,9 @@ pub fn assemble(response: &str) -> Value {
 }
 
 fn extend(block: &mut Value, delta: &Value) {
-    for (field, more) in delta.as_object().unwrap().iter().filter(|(field, _)| *field != "type") {
+    // The running estimate in a thinking delta is a sign of progress, and no part of the message.
+    let is_content = |field: &str| field != "type" && field != "estimated_tokens";
+    for (field, more) in delta.as_object().unwrap().iter().filter(|(field, _)| is_content(field)) {
         match more.as_str() {
             Some(more) => block[field] = format!("{}{more}", block[field].as_str().unwrap_or_default()).into(),
             None if field == "citation" => {

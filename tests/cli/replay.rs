@@ -82,14 +82,16 @@ fn spawns_that_raced_for_a_place_under_a_cap_come_back_as_they_did() {
 #[test]
 fn tools_really_run_in_the_replays_own_folder() {
     let desk = recorded(Desk::new(), NEW, |asked| {
-        let last = &asked.body["messages"][2]["content"][0]["content"];
+        let sent = asked.body["messages"].to_string();
+        let folder = sent.rsplit("<here>").next().unwrap().split("</here>").next().unwrap();
         match asked.turn() {
-            0 => Reply::Says(vec![call("Bash", json!({"command": "pwd"}))]),
-            1 => Reply::Says(vec![call("Bash", json!({"command": format!("ls {last} $SHUT")}))]),
+            0 => Reply::Says(vec![call("Bash", json!({"command": "echo \"<here>$PWD</here>\""}))]),
+            1 => Reply::Says(vec![call("Bash", json!({"command": format!("ls {folder} && bash -c 'ls $SHUT'")}))]),
             _ => says("Done."),
         }
     });
     assert!(serde_json::to_string(&trials(&desk.run())[0]).unwrap().contains("${agentfare:workspace}"));
+    assert_eq!(trials(&desk.run())[0].tools[1].outcome, Some(agentfare::wire::Outcome::Done));
     replay(&desk).exits(0);
     replay(&desk).arg("--set=env.SHUT=missing").exits(1).says("expected: its result").says("arrived:  an error");
 }

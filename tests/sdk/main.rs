@@ -41,7 +41,8 @@ fn is_recorded_and_replayed(program: [PathBuf; 2], version: &str) {
     claude(version);
     let (desk, upstream) = (Desk::new(), upstream());
     let mut record = upstream.record(&desk.run());
-    let recorded = record.env("HOME", desk.path("")).args(["--claude", version, "--"]).args(&program).exits(0);
+    record.env("HOME", desk.path("")).current_dir(desk.path(""));
+    let recorded = record.args(["--claude", version, "--"]).args(&program).exits(0);
     recorded.says("Nineteen.");
     let report = agentfare().arg("report").arg(desk.run()).arg("--format=json").exits(0);
     assert_eq!(report.column("cost_usd"), json!([upstream.bill()]));
