@@ -173,6 +173,8 @@ impl Backend for Mock<'_> {
 
     fn fixture(&mut self, recorder: &mut Recorder, tool: usize, release: oneshot::Sender<()>) {
         self.ledger.tool_busy(recorder.agent_of(tool), &recorder.trial.tools[tool].id);
+        // A replay must hold it too, even if the client stops before it is answered.
+        recorder.trial.tools[tool].fixture = true;
         self.held.insert(tool, release);
         self.called.push(tool);
     }
