@@ -5,6 +5,7 @@ mod preflight;
 mod program;
 mod resume;
 mod schedule;
+mod stage;
 mod trial;
 
 use std::path::PathBuf;

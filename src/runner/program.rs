@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use tokio::process::Command;
 
 use super::Options;
-use super::trial::Stage;
+use super::stage::Stage;
 use crate::client::{Claude, Group, Launch, Sandbox, shim};
 use crate::scenario::{Settings, Variant, is_reserved_variable};
 use crate::trial::{Ending, Provenance, Run, Store, Trial};

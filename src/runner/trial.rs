@@ -1,6 +1,5 @@
-//! One trial on a real client: its sandbox, its gateway, its session and its process.
+//! One trial on a real client: its sandbox and its process.
 
-use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::path::Path;
 use std::process::Stdio;
@@ -8,19 +7,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use axum::Router;
-use serde::Deserialize;
 use tokio::process::{Child, Command};
-use tokio::sync::mpsc;
-use tokio::task::JoinSet;
 
+use super::stage::Stage;
 use super::{Backend, Options};
-use crate::backend::{self, Credential, CredentialKind, Input, Inputs, Live, Mock, Recorder, Replay, Session};
-use crate::client::{Claude, Group, Launch, Sandbox, drive, fixture_routes, shim};
-use crate::gateway::{Desk, Gateway, stand_in};
-use crate::scenario::{Auth, Settings, Variant};
+use crate::backend::Recorder;
+use crate::client::{Claude, Group, Launch, Sandbox, drive, shim};
+use crate::scenario::Variant;
 use crate::trial::{Ending, Run, Store, Trial};
-use crate::wire::{Locals, Reader};
 
 const OFFLINE_TIMEOUT_S: u32 = 600;
 const LIVE_TIMEOUT_S: u32 = 3600;
@@ -29,105 +23,9 @@ const EXIT_WAIT: Duration = Duration::from_secs(5);
 const STDERR: &str = "stderr.txt";
 const STDERR_LINES: usize = 8;
 
-/// What a trial's client talks to, and what records it.
-pub(super) struct Stage<'a> {
-    options: &'a Options,
-    pub gateway: Gateway,
-    pub stand_in: Credential,
-    pub inputs: Inputs,
-    received: mpsc::UnboundedReceiver<Input>,
-    locals: Locals,
-    pub tasks: JoinSet<()>,
-}
-
 /// The recorded trial that trial `number` of `variant` replays. More trials than were recorded go round again.
 pub(super) fn recorded<'a>(recording: &'a Run, variant: &'a str, number: u32) -> Option<&'a Trial> {
     recording.trials_of(variant).filter(|trial| trial.is_complete()).cycle().nth(number as usize - 1)
-}
-
-impl<'a> Stage<'a> {
-    pub async fn new(
-        options: &'a Options,
-        settings: &Settings,
-        recorded: Option<&Trial>,
-        mut locals: Locals,
-    ) -> Result<Self> {
-        let recorded_auth = || Auth::deserialize(&recorded?.settings["auth"]).ok();
-        let stand_in = stand_in(match &options.backend {
-            Backend::Live(upstream, _) => {
-                locals.add_secret(upstream.credential.secret());
-                upstream.credential.kind
-            }
-            _ => CredentialKind::of(settings.auth.or_else(recorded_auth)),
-        });
-        locals.add_secret(stand_in.secret());
-        let (inputs, received) = mpsc::unbounded_channel();
-        let routes: Router = fixture_routes(settings, &inputs);
-        let to_session = inputs.clone();
-        let reader = Reader::new(locals.clone(), settings.watched());
-        let desk =
-            Desk { admits: Some(stand_in.clone()), reader, take: Box::new(move |input| drop(to_session.send(input))) };
-        let gateway = Gateway::start(0, desk, routes).await?;
-        Ok(Self { options, gateway, stand_in, inputs, received, locals, tasks: JoinSet::new() })
-    }
-
-    /// Takes from a client's environment every variable that holds the real credential, under whatever name.
-    pub fn withhold_credential(&self, client: &mut Command) {
-        let Backend::Live(upstream, _) = &self.options.backend else { return };
-        let holds_it = |value: &OsStr| upstream.credential.is_in(value.as_encoded_bytes());
-        let variables = client.as_std().get_envs().filter(|(_, value)| value.is_some_and(holds_it));
-        for name in variables.map(|(name, _)| name.to_owned()).collect::<Vec<_>>() {
-            client.env_remove(name);
-        }
-    }
-
-    /// The session for `trial`, journalled in `store` under its slot.
-    pub fn session(
-        &self,
-        settings: &'a Settings,
-        recorded: Option<&'a Trial>,
-        mut trial: Trial,
-        store: Option<(&Arc<Store>, u64)>,
-    ) -> Result<Session<'a>> {
-        trial.settings = Settings { auth: Some(self.stand_in.kind.auth()), ..settings.clone() }.for_record();
-        let backend: Box<dyn backend::Backend> = match (&self.options.backend, recorded) {
-            (Backend::Live(upstream, budget), _) => {
-                trial.started = Some(jiff::Timestamp::now());
-                Box::new(Live::new(upstream.clone(), budget.clone(), self.inputs.clone()))
-            }
-            (_, Some(recorded)) => Box::new(Replay::new(recorded)),
-            _ => Box::new(Mock::new(
-                settings,
-                settings.script.as_ref().context("the scenario has no [script]")?,
-                &self.options.prices,
-            )),
-        };
-        let journal = store.map(|(store, slot)| store.journal(slot, &trial)).transpose()?;
-        let texts = store.filter(|_| self.options.keep_requests).map(|(store, _)| store.clone());
-        Ok(Session::new(Recorder::new(trial, self.locals.clone(), journal, texts), backend))
-    }
-
-    /// Runs `session` until it ends. `client` runs beside it, and gives the ending if the client's is not a good one.
-    pub async fn perform(
-        &mut self,
-        session: &mut Session<'_>,
-        limit: Option<Duration>,
-        client: impl Future<Output = Option<Ending>>,
-    ) {
-        let watch = async {
-            let ending = tokio::select! {
-                biased;
-                () = self.options.interrupt.raised() => Some(Ending::Interrupted),
-                ending = client => ending,
-            };
-            let _ = self.inputs.send(Input::Over(ending));
-            std::future::pending::<()>().await;
-        };
-        tokio::select! {
-            () = session.run(&mut self.received, limit) => {}
-            () = watch => {}
-        }
-    }
 }
 
 /// Runs trial `number` of `variant`. Also returns the version that the CLI gave for itself.
