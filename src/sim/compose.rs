@@ -139,7 +139,11 @@ impl<'a> Composer<'a> {
             .fold(Size::default(), |sum, (_, (_, context))| sum + *context);
         let context = shape.frame(if is_subagent { Frame::SubagentContext } else { Frame::LeadContext })
             + frame_if(is_preset, Frame::PresetContext);
-        let list = |frame| self.framed(Kind::Context, label::AGENTS, &self.agent_list(), shape.frame(frame));
+        let on_files = frame_if(
+            settings.tools.iter().flatten().any(|tool| tool == READ || tool == "Edit"),
+            Frame::AgentListOnFiles,
+        );
+        let list = |frame| self.framed(Kind::Context, label::AGENTS, &self.agent_list(), shape.frame(frame) + on_files);
         opening.push(self.framed(Kind::System, label::SYSTEM, "", shape.frame(Frame::Identity)));
         opening.push(self.framed(Kind::System, label::SYSTEM, &prompt, frame));
         opening.push(Block { opens: true, ..self.framed(Kind::Context, label::ENVIRONMENT, "", context + for_tools) });

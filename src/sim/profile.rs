@@ -76,6 +76,8 @@ pub enum Frame {
     /// The list of agent types, which a subagent gets only with its second request.
     AgentList,
     LateAgentList,
+    /// The built-in agent that is listed only where files can be read or edited.
+    AgentListOnFiles,
     /// What goes around CLAUDE.md.
     Memory,
     /// What follows each round of tool results, and each later prompt.

@@ -28,7 +28,7 @@ enum Part {
 type Sighting = (&'static str, usize, usize, Part);
 
 /// In an order in which each request holds only one frame that is still unknown.
-const FRAMES: [(Frame, Sighting); 33] = [
+const FRAMES: [(Frame, Sighting); 34] = [
     (Frame::FixtureTool, ("alone", 0, 0, Part::Tools)),
     (Frame::Identity, ("alone", 0, 0, Part::System)),
     (Frame::LeadContext, ("alone", 0, 0, Part::Messages)),
@@ -41,6 +41,7 @@ const FRAMES: [(Frame, Sighting); 33] = [
     (Frame::Unchanged, ("reread", 0, 2, Part::Messages)),
     (Frame::AgentTool, ("background", 0, 0, Part::Tools)),
     (Frame::AgentList, ("background", 0, 0, Part::Messages)),
+    (Frame::AgentListOnFiles, ("reader", 0, 0, Part::Messages)),
     (Frame::SubagentPrompt, ("background", 1, 0, Part::System)),
     (Frame::SubagentContext, ("background", 1, 0, Part::Messages)),
     (Frame::Launched, ("background", 0, 1, Part::Messages)),

@@ -94,3 +94,45 @@ pub fn mock(scenario: impl AsRef<Path>, version: &str) -> Command {
     command.arg("run").arg(scenario.as_ref()).args(["--backend", "mock", "--claude", version, "--format", "json"]);
     command
 }
+
+/// A temporary folder.
+pub struct Folder(tempfile::TempDir);
+
+impl Folder {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn with_scenario(text: &str) -> Self {
+        let folder = Self::new();
+        folder.write("scenario.toml", text);
+        folder
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(&path, content).unwrap();
+        path
+    }
+
+    /// A shell script. Another process makes the file, since one that a thread here has open cannot be run.
+    pub fn program(&self, name: &str, script: &str) -> PathBuf {
+        let source = self.write(&format!("{name}.sh"), format!("#!/bin/sh\n{script}\n"));
+        Command::new("install").args(["-m", "755"]).arg(source).arg(self.join(name)).exits(0);
+        self.join(name)
+    }
+}
+
+impl std::ops::Deref for Folder {
+    type Target = Path;
+    fn deref(&self) -> &Path {
+        self.0.path()
+    }
+}
+
+impl AsRef<Path> for Folder {
+    fn as_ref(&self) -> &Path {
+        self
+    }
+}

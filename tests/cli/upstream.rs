@@ -114,7 +114,7 @@ pub struct Upstream {
 }
 
 impl Upstream {
-    /// Starts a server on which `model` answers every request but the probes, which `MODEL` alone passes.
+    /// Starts a server on which `model` answers every request but the probes, which Sonnet models alone pass.
     pub fn start(model: impl Fn(&Asked) -> Reply + Send + Sync + 'static) -> Self {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let (asked, grown, bills) = Default::default();
@@ -191,7 +191,7 @@ async fn answer(State(shared): State<Arc<Shared>>, request: Request) -> Response
     shared.grown.notify_all();
     let reply = match asked.is_probe() {
         _ if !asked.headers.values().any(|value| value.as_bytes().ends_with(KEY.as_bytes())) => Reply::Error(401),
-        true if asked.body["model"] == MODEL => says("."),
+        true if asked.body["model"].as_str().is_some_and(|model| model.contains("sonnet")) => says("."),
         true => Reply::Error(404),
         false => (shared.model)(&asked),
     };

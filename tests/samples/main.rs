@@ -4,6 +4,7 @@ mod api;
 #[path = "../cli/desk.rs"]
 mod desk;
 mod import;
+mod meter;
 #[path = "../cli/support.rs"]
 mod support;
 #[path = "../cli/upstream.rs"]

@@ -1,0 +1,107 @@
+//! `sim` and `sweep`.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::support::{Exits, Folder, NEW, OLD, agentfare, claude};
+
+const SIZE: &str = "mcp.docs.result_tokens";
+
+fn demo() -> Folder {
+    let folder = Folder::new();
+    agentfare().arg("init").arg(&*folder).exits(0);
+    folder
+}
+
+#[test]
+fn sim_needs_no_cli_and_says_which_profile_it_models() {
+    let run = |more: &[&str]| agentfare().env_clear().args(["run", "scenarios/orders"]).args(more).exits(0);
+    run(&[]).says("sim with the profile of Claude Code 2.1.358. All figures are modelled.");
+    run(&["--claude", OLD, "--format", "csv"]).says("sim").says(OLD);
+    assert_eq!(run(&["--format", "json"]).column("results"), json!([1, 1, 4, 4]));
+    agentfare()
+        .args(["run", "scenarios/orders", "--claude", "2.1.1"])
+        .exits(2)
+        .says("agentfare profile --claude 2.1.1");
+}
+
+#[test]
+fn what_sim_cannot_model_is_refused_with_the_flag_that_can() {
+    let cases = [
+        ("mcp.real.command=server", "a real MCP server"),
+        ("hooks.Stop=[{}]", "a hook"),
+        ("script.steps=[{tool='Bash'}]", "a step with Bash"),
+        ("command=true.sh", "`command`"),
+        ("history_tokens=1000000", "would compact"),
+        ("mcp.shop.result_tokens=40000", "put it in a file"),
+        ("files.'.claude/settings.json'='{}'", "a workspace with .claude"),
+    ];
+    for (set, reason) in cases {
+        agentfare().args(["run", "scenarios/orders", "--set", set]).exits(2).says(reason).says("--backend mock");
+    }
+}
+
+#[test]
+fn a_sweeps_point_is_the_run_at_that_point() {
+    let folder = demo();
+    let ran = |command: &str, turns: &str| {
+        agentfare()
+            .arg(command)
+            .arg(&*folder)
+            .args(["--set", turns, "--set", "model=opus", "--format", "json"])
+            .exits(0)
+    };
+    let (sweep, run) = (ran("sweep", "later_turns=0..6:3"), ran("run", "later_turns=3"));
+    assert_eq!(sweep.column("point")[4], json!({"later_turns": 3}));
+    for field in ["variant", "cost_usd", "time_s", "results", "api_calls", "subagents", "tokens"] {
+        assert_eq!(sweep.column(field).as_array().unwrap()[4..8], run.column(field).as_array().unwrap()[..], "{field}");
+    }
+}
+
+#[test]
+fn the_break_even_is_where_the_winner_changes_and_the_real_cli_agrees() {
+    let folder = demo();
+    claude(NEW);
+    let sweep = |more: &[&str]| {
+        let mut command = agentfare();
+        command.arg("sweep").arg(&*folder).args(["--variant", "solo", "--variant", "foreground"]);
+        command.args(["--set", "later_turns=0..40:5", "--set", &format!("{SIZE}=10000")]).args(more).exits(0)
+    };
+    let ran = sweep(&["--format", "json"]);
+    let rows = ran.json()["rows"].as_array().unwrap().clone();
+    let turn = rows.chunks(2).find(|pair| pair[1]["cost_usd"].as_f64() < pair[0]["cost_usd"].as_f64()).unwrap();
+    let turns = &turn[0]["point"]["later_turns"];
+    assert!(turns.as_u64().unwrap() > 0);
+    ran.says(&format!("foreground first becomes cheaper than solo at later_turns = {turns};"));
+    let shifts = ran.json()["sensitivity"].as_array().unwrap().clone();
+    let at = |assumption: &str| {
+        shifts.iter().find(|shift| shift["assumption"] == assumption).unwrap()["cheaper_from"].clone()
+    };
+    assert_eq!(at("the output speed halved"), turns.to_string());
+    assert_ne!(at("the size of responses halved"), at("the size of responses doubled"));
+    sweep(&["--verify"]).says(&format!("mock agrees at later_turns = {turns}: foreground is cheapest"));
+}
+
+#[test]
+fn a_map_is_drawn_and_no_simulated_trial_is_stored() {
+    let (folder, out) = (demo(), Folder::new());
+    let sets = ["--set", "later_turns=0..40:10", "--set", &format!("{SIZE}=1000..32000:x2")];
+    let ran = agentfare().arg("sweep").arg(&*folder).args(sets).arg("--out").arg(&*out).exits(3);
+    ran.says("At 10 points, from later_turns = 0 and mcp.docs.result_tokens = 16000: sim cannot model");
+    assert_eq!(fs::read_dir(&*out).unwrap().count(), 2);
+    assert_eq!(fs::read_to_string(out.join("sweep.csv")).unwrap().lines().count(), 1 + 5 * 6 * 4);
+    assert!(fs::read_to_string(out.join("sweep.svg")).unwrap().contains("The cheapest variant (modelled)"));
+}
+
+#[test]
+fn a_sweep_runs_on_the_real_cli_too() {
+    claude(NEW);
+    let mut command = agentfare();
+    let folder = demo();
+    command.arg("sweep").arg(&*folder).args(["--backend", "mock", "--claude", NEW, "--variant", "foreground"]);
+    let ran = command.args(["--set", "agents.reader.model=haiku,opus", "--format", "json"]).exits(0);
+    let costs = ran.column("cost_usd");
+    assert!(costs[0].as_f64() < costs[1].as_f64());
+    assert_eq!(costs, ran.column("client_cost_usd"));
+}
