@@ -11,6 +11,9 @@ use super::{Block, Fact, Kind, Locals, Outcome, Size, chain, hash, rewrite_strin
 /// An image is not decoded, so it counts as one of the largest size that the API leaves unscaled.
 const MEDIA: Size = Size(1568, 1568);
 
+/// Measured on Haiku 4.5, and scaled for the newer tokenizer.
+const FORMAT_INSTRUCTIONS: Size = Size(100, 135);
+
 /// The labels of blocks that hold no tool.
 pub mod label {
     pub const SYSTEM: &str = "system prompt";
@@ -98,6 +101,20 @@ pub(super) fn read_block(
         _ => Size::of(&text) + extra,
     };
     (Block { kind, label, exact, hash: hash(&text), size, opens: false, facts }, text)
+}
+
+/// What the API adds to the system prompt when a request asks for output in the schema `format`.
+pub(super) fn output_format(format: &str) -> Block {
+    let (hash, size) = (hash(format), Size::of(format) + FORMAT_INSTRUCTIONS);
+    Block {
+        kind: Kind::System,
+        label: "output format".into(),
+        exact: hash,
+        hash,
+        size,
+        opens: false,
+        facts: Vec::new(),
+    }
 }
 
 /// The watched texts that `text` holds.

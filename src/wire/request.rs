@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use smol_str::SmolStr;
 
-use super::content::{Place, read_block};
+use super::content::{Place, output_format, read_block};
 use super::{Block, Kind, Locals, Marker, View, chain, hash};
 
 /// The API's own limit on a request.
@@ -130,6 +130,8 @@ impl Reader {
     pub fn read(&self, body: &[u8]) -> serde_json::Result<Parsed> {
         let body: Body = serde_json::from_str(std::str::from_utf8(body).map_err(serde::de::Error::custom)?)?;
         let effort = body.output_config.as_ref().map(|config| &config["effort"]);
+        let format =
+            body.output_config.as_ref().and_then(|config| config.get("format")).filter(|format| format.is_object());
         let settings = hash(serde_json::to_vec(&(&body.tool_choice, &body.thinking, effort))?);
         let view = View { model: body.model, settings, ..View::default() };
         let mut parsed = Parsed { view, stream: body.stream == Some(true), ..Parsed::default() };
@@ -152,6 +154,11 @@ impl Reader {
                 let opens = index == 0 && !known.block.kind.is_preamble();
                 parsed.view.blocks.push(Block { opens, ..known.block.clone() });
                 parsed.texts.push(known.text.clone());
+            }
+            if let Some(format) = format.filter(|_| place == Place::System) {
+                let text = format.to_string();
+                parsed.view.blocks.push(output_format(&text));
+                parsed.texts.push(text.into());
             }
         }
         let last = parsed.view.blocks.len().checked_sub(1);

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::logs::Folder;
 use crate::support::{Exits, NEW, OLD, mock, root};
 
-const SCENARIOS: [&str; 1] = ["orders", "fork", "limits"];
+const SCENARIOS: [&str; 3] = ["orders", "fork", "limits"];
 
 fn logs_agree_with_the_gateway(version: &str) {
     for scenario in SCENARIOS {
