@@ -8,6 +8,7 @@ use clap::builder::PossibleValuesParser;
 
 use super::output::PriceArgs;
 use super::{Exit, terminal};
+use crate::analysis::judge_ratios;
 use crate::report::formats::{FORMATS, Output, TABLES, make, names};
 use crate::report::{Format, Report, update};
 use crate::trial::{Run, write_atomically};
@@ -43,7 +44,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Exit> {
     let prices = args.prices.load()?;
-    let run = Run::open_all(&args.runs)?;
+    let mut run = Run::open_all(&args.runs)?;
+    judge_ratios(&mut run, &prices);
     let report = Report::new(&run, &prices);
     if let Some(document) = &args.update {
         return refresh(document, &report, args.check).with_context(|| format!("cannot update {}", document.display()));

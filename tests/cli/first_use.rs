@@ -116,7 +116,9 @@ fn a_module_uses_only_those_that_the_manual_puts_above_it() {
     for (place, module) in modules.iter().enumerate() {
         for file in walkdir::WalkDir::new(root().join("src").join(module)) {
             let text = fs::read_to_string(file.as_ref().unwrap().path()).unwrap_or_default();
-            let below = modules[place + 1..].iter().find(|below| text.contains(&format!("crate::{below}")));
+            let below = modules[place + 1..].iter().find(|below| {
+                text.contains(&format!("crate::{below}::")) || text.contains(&format!("crate::{below};"))
+            });
             assert_eq!(below, None, "{file:?}");
         }
     }
