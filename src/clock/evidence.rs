@@ -3,7 +3,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::order::Reason::Cause;
+use super::order::Reason::{Cause, Receipt};
 use super::order::{Graph, Mark};
 use super::totals;
 use crate::trial::{Role, Trial};
@@ -180,42 +180,46 @@ impl<'a> Evidence<'a> {
         }
         let (agent, sent) = (trial.calls[call].agent, trial.calls[call].sent.order);
         // Notifications ride on a tool round if they are queued before it ends.
-        let mut gate = if ends_a_round { Mark::End(before) } else { Mark::Request(call) };
-        if !ends_a_round && told.len() > 1 && trial.agents[agent].role == Role::Lead && self.pause(before, call) {
+        let mut gates = vec![if ends_a_round { Mark::End(before) } else { Mark::Request(call) }];
+        let woke_together = !ends_a_round && told.len() > 1 && trial.agents[agent].role == Role::Lead;
+        if woke_together && let Some(take_ups) = self.pause(before, call) {
+            let resume = Mark::Resume(agent, call);
             self.graph.rule(Mark::Pause(agent, call), Mark::End(told[0].last_call), Cause);
-            gate = Mark::Resume(agent, call);
+            told.iter().for_each(|task| self.graph.rule(task.over, resume, Receipt));
+            // The lead makes no call while another notification waits, so each has to be only one step ahead.
+            gates = [vec![resume; 2], take_ups].concat();
         }
         told.windows(2).for_each(|pair| self.graph.rule(pair[0].over, Mark::End(pair[1].last_call), Cause));
-        for task in told {
+        for (place, task) in told.into_iter().enumerate() {
             // Word for a parent that has ended goes to the lead.
             let parent = trial.agents[task.agent].parent.filter(|&parent| parent != agent);
             let parents_last = parent.and_then(|parent| self.calls_before(parent, sent).last().copied());
             for missed in parents_last.into_iter().chain([before]) {
                 self.graph.rule(Mark::Request(missed), Mark::End(task.last_call), Cause);
             }
-            self.graph.rule(task.over, gate, Cause);
+            self.graph.rule(task.over, gates[place.min(gates.len() - 1)], Cause);
         }
     }
 
     /// Adds the marks for a lead that several notifications wake together: it would otherwise stir at the first.
-    /// Returns false if its results were not seen.
-    fn pause(&mut self, before: usize, call: usize) -> bool {
+    /// Returns the steps that it takes without a call, unless its results were not seen.
+    fn pause(&mut self, before: usize, call: usize) -> Option<Vec<Mark>> {
         let (trial, agent) = (self.trial, self.trial.calls[call].agent);
         let (from, to) = (trial.calls[before].sent.order, trial.calls[call].sent.order);
         let results = trial.results.iter().flatten().enumerate();
         let mut results = results.filter(|(_, result)| result.agent == agent && (from..to).contains(&result.at.order));
-        let Some((index, rested)) = results.next().filter(|(_, result)| result.turns > 0) else { return false };
+        let (index, rested) = results.next().filter(|(_, result)| result.turns > 0)?;
         let mut chain =
             [Mark::Pause(agent, call), Mark::Resume(agent, call)].map(|mark| (mark, rested.at.order)).to_vec();
         for (index, empty) in results.filter(|(_, result)| result.turns == 0) {
             chain.extend([Mark::TakeUp(index), Mark::Result(index)].map(|mark| (mark, empty.at.order)));
         }
         let mut last = Mark::Result(index);
-        for (mark, order) in chain {
+        for &(mark, order) in &chain {
             self.graph.add(mark, agent, order);
             self.graph.rule(std::mem::replace(&mut last, mark), mark, Cause);
         }
         self.graph.rule(last, Mark::Request(call), Cause);
-        true
+        Some(chain.into_iter().map(|(mark, _)| mark).filter(|mark| matches!(mark, Mark::TakeUp(_))).collect())
     }
 }

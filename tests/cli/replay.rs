@@ -38,8 +38,9 @@ fn replays_exactly(desk: &Desk) -> Vec<u32> {
     assert_eq!(replays.len(), count);
     let differing: Vec<_> = replays.iter().map(outcome).filter(|replayed| *replayed != outcome(&recording)).collect();
     assert!(differing.is_empty(), "{} differ:\n{}\n{}", differing.len(), outcome(&recording), differing[0]);
+    let totals: Vec<_> = recording.results.iter().flatten().filter_map(|result| result.total_cost_usd).collect();
     let turns = recording.results.iter().flatten().map(|result| result.turns).collect();
-    println!("{count} of {count} replays match, with turns {turns:?}");
+    println!("{count} of {count} replays match, with turns {turns:?} and totals {totals:?}");
     turns
 }
 
@@ -65,6 +66,16 @@ fn notifications_that_woke_the_lead_together_do_so_again() {
     let desk = recorded(Desk::with("", hook), NEW, race(0, &[100, 0, 50, 0]));
     std::fs::copy(Desk::new().scenario(), desk.scenario()).unwrap();
     assert!(replays_exactly(&desk).contains(&0));
+}
+
+#[test]
+fn a_subagent_that_ended_while_the_lead_was_waking_is_counted_as_late_again() {
+    // Three notifications wait when the lead's turn ends. It takes 2 s over each, and the last subagent ends meanwhile.
+    let hooks = "[[hooks.Stop]]\nhooks = [{ type = 'command', command = 'mkdir rested && sleep 1; true' }]\n\
+        [[hooks.UserPromptSubmit]]\nhooks = [{ type = 'command', command = 'test -e rested && sleep 2; true' }]";
+    let desk = recorded(Desk::with("", hooks), NEW, race(0, &[0, 0, 0, 4200]));
+    std::fs::copy(Desk::new().scenario(), desk.scenario()).unwrap();
+    replays_exactly(&desk);
 }
 
 #[test]

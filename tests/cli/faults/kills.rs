@@ -65,7 +65,8 @@ fn a_run_killed_at_random_moments_loses_nothing_and_pays_for_no_trial_twice() {
         upstream.wait_for_calls(before + random.next_u32() as usize % 3 + usize::from(round == 0));
         std::thread::sleep(Duration::from_millis(random.next_u64() % 80));
         signal(&child, [Signal::SIGKILL, Signal::SIGTERM, Signal::SIGKILL, Signal::SIGINT][round % 4]);
-        assert!(matches!(ended(child).code, None | Some(3)));
+        let ran = ended(child);
+        assert!(matches!(ran.code, None | Some(3)), "round {round} ended with {:?}: {}", ran.code, ran.stderr);
         assert_no_client_is_left(&desk);
 
         let now = trials(&folder().next().unwrap());
