@@ -14,6 +14,7 @@ mod meter;
 mod replay;
 mod report;
 mod run;
+mod scenarios;
 mod serve;
 mod statistics;
 mod support;
