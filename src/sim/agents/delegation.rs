@@ -1,0 +1,147 @@
+//! Subagents: how they start, how word of their end reaches a parent, and the result messages that follow.
+
+use std::rc::Rc;
+
+use smol_str::SmolStr;
+
+use super::{Actor, Detail, Sim, Step};
+use crate::backend::Spawn;
+use crate::backend::script::ToolUse;
+use crate::scenario::{Padded, Start, Subagents};
+use crate::sim::Frame;
+use crate::sim::compose::{Kit, Way, Word, block, launched};
+use crate::trial::{Ending, Notice, ResultMessage};
+use crate::wire::{Fact, Kind, Outcome, Size, hash, label};
+
+impl<'a> Sim<'a> {
+    pub(super) fn spawn(&mut self, parent: usize, tool: usize, call: &ToolUse, kit: &Rc<Kit<'a>>) -> Step {
+        let text = |key: &str| call.input.get(key).and_then(|value| value.as_str());
+        let (forks, enforced) =
+            (self.settings.start == Start::Fork, self.settings.subagents == Some(Subagents::Foreground));
+        let cap = self.settings.max_concurrent.map(|cap| cap.get() as usize).or(self.profile.max_concurrent);
+        if let Some(places) = cap.filter(|&places| self.running >= places) {
+            let mut refusal = self.result(
+                tool,
+                kit.shape.frame(if enforced { Frame::CappedInForeground } else { Frame::Capped }),
+                "",
+            );
+            refusal.facts.push(Fact::Cap { places });
+            self.come_back(parent, tool, refusal, Outcome::Capped);
+            return Ok(());
+        }
+        let definition = self.composer.delegate().filter(|_| !forks);
+        let asked = call.input.get("run_in_background").is_none_or(|wanted| wanted == true);
+        let background =
+            !enforced && (asked || forks || definition.is_some_and(|agent| agent.background == Some(true)));
+        let (depth, description) = (self.actors[parent].depth + 1, text("description").unwrap_or_default());
+        let model = self
+            .composer
+            .model(text("model").or(definition.and_then(|agent| agent.model.as_deref())), Some(&kit.model));
+        let own_kit = if forks { kit.clone() } else { self.composer.kit(depth, model) };
+        let mut child = Actor::new(own_kit, depth, Some((tool, Size::of(description))));
+        if forks {
+            // A fork continues its parent's request, with the one call that started it.
+            let called = Fact::Called { id: call.id.clone() };
+            child.said.extend(self.actors[parent].said.iter().rfind(|block| block.facts.contains(&called)).cloned());
+            (child.last, child.files_read) = (self.actors[parent].last, self.actors[parent].files_read.clone());
+        }
+        child.back.push(self.composer.brief(
+            text("prompt").unwrap_or_default(),
+            if forks { kit.shape.frame(Frame::ForkBrief) } else { Size::default() },
+        ));
+        let spawn = Spawn {
+            id: call.id.clone(),
+            parent,
+            agent_type: text("subagent_type").unwrap_or_default().into(),
+            description: description.into(),
+        };
+        let agent = self.names.add_subagent(&mut self.trial, spawn, self.agenda.now_ms());
+        self.trial.agents[agent].background = Some(background);
+        self.actors.push(child);
+        self.running += 1;
+        match background {
+            true => self.come_back(parent, tool, self.result(tool, launched(kit), ""), Outcome::Launched),
+            false => self.actors[parent].busy.push((tool, true, None)),
+        }
+        self.request(agent)
+    }
+
+    /// An agent has said `words` and called no tool, or has failed.
+    pub(super) fn end_turn(&mut self, agent: usize, words: Option<Padded>) -> Step {
+        let (at, actor) = (self.now(), &mut self.actors[agent]);
+        let (Some((tool, description)), Some(parent)) = (actor.origin, self.trial.agents[agent].parent) else {
+            return self.rest(words);
+        };
+        let word = Word { tool, description, report: words, tools_used: std::mem::take(&mut actor.tools_used) };
+        self.running -= 1;
+        (self.trial.agents[agent].ended_ms, self.trial.agents[agent].failed) = (Some(at.ms), word.report.is_none());
+        self.trial.notices.push(Notice { agent, tool: self.trial.tools[tool].id.clone(), at });
+        if self.trial.agents[agent].background == Some(true) {
+            self.actors[parent].mail.push(word);
+            return if self.actors[parent].idle { self.wake() } else { Ok(()) };
+        }
+        let size = word.size(Way::HandBack, self.actors[parent].kit.shape);
+        let result = self.result(tool, size, word.report.as_ref().map_or("", |report| &report.head));
+        self.release(parent, tool, Some((result, if word.report.is_some() { Outcome::Done } else { Outcome::Failed })));
+        self.proceed(parent)
+    }
+
+    /// The lead's turn ends with a result message.
+    fn rest(&mut self, words: Option<Padded>) -> Step {
+        let lead = &mut self.actors[0];
+        let (turns, model) = (1 + std::mem::take(&mut lead.turn_tools), &lead.kit.model);
+        let Some(words) = words else {
+            self.trial.ending = Ending::Error(format!("the key lacks {model}"));
+            self.print(turns, None);
+            return Ok(());
+        };
+        lead.idle = true;
+        self.print(turns, Some(&words));
+        match () {
+            () if !self.actors[0].mail.is_empty() => self.wake(),
+            () if self.running == 0 => self.prompt(),
+            () => Ok(()),
+        }
+    }
+
+    fn print(&mut self, turns: u32, words: Option<&Padded>) {
+        let is_whole = self.detail == Detail::Whole;
+        let text = words.filter(|_| is_whole).map(Padded::text).unwrap_or_default();
+        let (at, total_cost_usd) = (self.now(), self.spent.if_exact().filter(|_| is_whole));
+        let result = ResultMessage {
+            at,
+            turns,
+            total_cost_usd,
+            is_error: turns > 0 && words.is_none(),
+            text,
+            ..ResultMessage::default()
+        };
+        self.trial.results.get_or_insert_default().push(result);
+    }
+
+    /// Notifications wake the lead. Each but the last gives an empty result.
+    fn wake(&mut self) -> Step {
+        (1..self.actors[0].mail.len()).for_each(|_| self.print(0, None));
+        self.deliver(0, Way::WakeUp);
+        self.request(0)
+    }
+
+    pub(super) fn deliver(&mut self, agent: usize, way: Way) {
+        let actor = &mut self.actors[agent];
+        for mut word in actor.mail.drain(..) {
+            // A notification lists its subagent's tools only if the parent has not been told of them before.
+            word.tools_used.retain(|tool| !actor.tools_told.contains(tool));
+            actor.tools_told.extend(word.tools_used.iter().cloned());
+            let id = self.trial.tools[word.tool].id.clone();
+            let mut notification = block(
+                Kind::Notification,
+                SmolStr::new_static(label::NOTIFICATION),
+                hash(&*id),
+                word.size(way, actor.kit.shape),
+            );
+            notification.facts.push(Fact::Notified { id, failed: word.report.is_none() });
+            notification.facts.extend(word.report.iter().flat_map(|report| self.composer.seen(&report.head)));
+            actor.back.push(notification);
+        }
+    }
+}
