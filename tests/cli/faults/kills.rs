@@ -61,10 +61,13 @@ fn a_run_killed_at_random_moments_loses_nothing_and_pays_for_no_trial_twice() {
     let (mut random, mut kept) = (ChaCha8Rng::seed_from_u64(1), Vec::<Trial>::new());
     for round in 0..kills {
         let (before, child) = (upstream.calls().len(), start(&mut run()));
+        let how = [Signal::SIGKILL, Signal::SIGTERM, Signal::SIGKILL, Signal::SIGINT][round % 4];
+        // A shell's background job ignores SIGINT until it has a handler, so that signal waits for a call.
+        let least = usize::from(round == 0 || how == Signal::SIGINT);
         // The moment is counted from a call, so that it falls in the same part of the run on any machine.
-        upstream.wait_for_calls(before + random.next_u32() as usize % 3 + usize::from(round == 0));
+        upstream.wait_for_calls(before + least.max(random.next_u32() as usize % 3));
         std::thread::sleep(Duration::from_millis(random.next_u64() % 80));
-        signal(&child, [Signal::SIGKILL, Signal::SIGTERM, Signal::SIGKILL, Signal::SIGINT][round % 4]);
+        signal(&child, how);
         let ran = ended(child);
         assert!(matches!(ran.code, None | Some(3)), "round {round} ended with {:?}: {}", ran.code, ran.stderr);
         assert_no_client_is_left(&desk);
