@@ -135,6 +135,8 @@ impl<'a> Evidence<'a> {
         let trial = self.trial;
         let is_capped = trial.tools.iter().any(|tool| tool.outcome == Some(Outcome::Capped))
             || !trial.settings["max_concurrent"].is_null();
+        // The tasks of earlier spawns, but for those whose place a later spawn is known to have found free.
+        let mut running = Vec::<Task>::new();
         for (index, tool) in trial.tools.iter().enumerate() {
             let task = self.tasks.get(tool.id.as_str());
             if let Some(task) = task {
@@ -149,14 +151,25 @@ impl<'a> Evidence<'a> {
             let mut content = trial.calls[tool.call].response.iter().flat_map(|response| &response.content);
             let Some(block) = content.position(|said| said.block["id"] == tool.id.as_str()) else { continue };
             let asked = Mark::Block(tool.call, block);
-            for other in self.tasks.values() {
-                let [end, over, asked_at] =
-                    [Mark::End(other.last_call), other.over, asked].map(|mark| self.graph.order_of(mark));
-                if tool.outcome == Some(Outcome::Capped) && over > asked_at {
-                    self.graph.rule(Mark::Refusal(index), Mark::End(other.last_call), Cause);
-                } else if task.is_some() && end < asked_at {
-                    self.graph.rule(other.over, asked, Cause);
+            let asked_at = self.graph.order_of(asked);
+            if tool.outcome == Some(Outcome::Capped) {
+                for other in &running {
+                    if self.graph.order_of(other.over) > asked_at {
+                        self.graph.rule(Mark::Refusal(index), Mark::End(other.last_call), Cause);
+                    }
                 }
+            } else if let Some(task) = task {
+                // A busy client starts a subagent well after it was asked to.
+                let started = trial.calls[task.first_call].sent.order.min(tool.ended.map_or(u32::MAX, |end| end.order));
+                running.retain(|other| {
+                    let [end, over] = [Mark::End(other.last_call), other.over].map(|mark| self.graph.order_of(mark));
+                    let has_left = end < asked_at || over < Some(started);
+                    if has_left {
+                        self.graph.rule(other.over, asked, Cause);
+                    }
+                    !has_left
+                });
+                running.push(*task);
             }
         }
     }
