@@ -3,7 +3,7 @@
 use rust_decimal::prelude::ToPrimitive;
 
 use super::{Metrics, Row, Sample};
-use crate::trial::{Provenance, Source};
+use crate::trial::{Ending, Provenance, Source};
 
 /// What variants are ranked by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +52,8 @@ pub enum Unranked {
     NoTrial,
     Failed,
     Unmet,
+    /// It stopped at a cap or an error, with its work undone.
+    CutShort,
     /// The figure is unknown, or only a lower bound.
     Unknown,
 }
@@ -81,6 +83,9 @@ impl<'a> Verdict<'a> {
                 _ if row.trials.is_empty() => unranked.push((row.variant, Unranked::NoTrial)),
                 _ if row.failed() > 0 => unranked.push((row.variant, Unranked::Failed)),
                 _ if row.passed() < row.trials.len() => unranked.push((row.variant, Unranked::Unmet)),
+                _ if row.trials.iter().any(|scored| scored.trial.ending != Ending::Completed) => {
+                    unranked.push((row.variant, Unranked::CutShort))
+                }
                 None => unranked.push((row.variant, Unranked::Unknown)),
                 Some(sample) => ranked.push((row.variant, sample)),
             }

@@ -60,6 +60,7 @@ pub(super) fn sentence(report: &Report, verdict: &Verdict, measure: Measure) -> 
         (Unranked::NoTrial, "no trial ran"),
         (Unranked::Failed, "trials failed"),
         (Unranked::Unmet, "expectations were not met"),
+        (Unranked::CutShort, "the work was cut short"),
         (Unranked::Unknown, "the figure is not known in full"),
     ] {
         let names: Vec<_> = verdict.unranked.iter().filter(|(_, found)| *found == why).map(|(name, _)| name).collect();

@@ -254,6 +254,6 @@ pub(super) fn fill(template: &Value, lookup: &impl Fn(&str) -> Option<Value>) ->
 pub(super) fn plain(value: Value) -> String {
     match value {
         Value::String(text) => text,
-        other => other.to_string(),
+        other => serde_json::to_string(&other).unwrap_or_default(),
     }
 }
