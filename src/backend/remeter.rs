@@ -22,7 +22,7 @@ impl Remeter {
         let Some(first) = recorded.charges.first() else { return unchanged };
         let then = modelled(&mut self.then, recording, original, recorded);
         let now = modelled(&mut self.now, trial, index, recorded);
-        if then == now && recorded.model == call.model {
+        if is_rounding(then, now) && recorded.model == call.model {
             return unchanged;
         }
         let mut charges = recorded.charges.clone();
@@ -40,6 +40,13 @@ impl Remeter {
             other => (charges, other.clone()),
         }
     }
+}
+
+/// Each block's estimate is rounded, so the same text can count a little more or less when the client has joined
+/// it to another block, as it does with tool results that come back in another order.
+fn is_rounding(then: Tokens, now: Tokens) -> bool {
+    let slack = 3 + then.prompt() / 5000;
+    then.zip(now, u64::abs_diff).buckets().into_iter().all(|difference| difference <= slack)
 }
 
 /// What the model bills for a call's request, at the times of `recorded`.

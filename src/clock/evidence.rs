@@ -133,8 +133,9 @@ impl<'a> Evidence<'a> {
     /// A subagent starts after its spawn, and under a cap a spawn finds the places that it found before.
     fn order_spawns(&mut self) {
         let trial = self.trial;
-        let is_capped = trial.tools.iter().any(|tool| tool.outcome == Some(Outcome::Capped))
-            || !trial.settings["max_concurrent"].is_null();
+        let mut facts = (0..trial.calls.len()).flat_map(|call| trial.new_blocks(call)).flat_map(|block| &block.facts);
+        let told = facts.find_map(|fact| if let Fact::Cap { places } = fact { Some(*places) } else { None });
+        let cap = told.or_else(|| trial.settings["max_concurrent"].as_u64()?.try_into().ok());
         // The tasks of earlier spawns, but for those whose place a later spawn is known to have found free.
         let mut running = Vec::<Task>::new();
         for (index, tool) in trial.tools.iter().enumerate() {
@@ -145,25 +146,26 @@ impl<'a> Evidence<'a> {
                 let cause = steps[..before].last();
                 cause.iter().for_each(|(_, mark)| self.graph.rule(*mark, Mark::Request(task.first_call), Cause));
             }
-            if !is_capped || !is_agent_tool(&tool.name) {
-                continue;
-            }
+            let Some(cap) = cap.filter(|_| is_agent_tool(&tool.name)) else { continue };
             let mut content = trial.calls[tool.call].response.iter().flat_map(|response| &response.content);
             let Some(block) = content.position(|said| said.block["id"] == tool.id.as_str()) else { continue };
             let asked = Mark::Block(tool.call, block);
             let asked_at = self.graph.order_of(asked);
+            // Lines can be read late, but a refusal proves that `cap` tasks were running, and a start that fewer were.
+            running.sort_by_key(|other| std::cmp::Reverse(self.graph.order_of(other.over)));
             if tool.outcome == Some(Outcome::Capped) {
-                for other in &running {
-                    if self.graph.order_of(other.over) > asked_at {
+                for (place, other) in running.iter().enumerate() {
+                    if place < cap || self.graph.order_of(other.over) > asked_at {
                         self.graph.rule(Mark::Refusal(index), Mark::End(other.last_call), Cause);
                     }
                 }
             } else if let Some(task) = task {
                 // A busy client starts a subagent well after it was asked to.
                 let started = trial.calls[task.first_call].sent.order.min(tool.ended.map_or(u32::MAX, |end| end.order));
+                let mut places = 1..;
                 running.retain(|other| {
                     let [end, over] = [Mark::End(other.last_call), other.over].map(|mark| self.graph.order_of(mark));
-                    let has_left = end < asked_at || over < Some(started);
+                    let has_left = places.next() >= Some(cap) || end < asked_at || over < Some(started);
                     if has_left {
                         self.graph.rule(other.over, asked, Cause);
                     }

@@ -8,18 +8,19 @@ use super::{Backend, Options, trial};
 use crate::backend::{Budget, Probe, Unreachable, Upstream, unpriced};
 use crate::client::Claude;
 use crate::scenario::{Scenario, Script, Settings, Variant, names_model};
-use crate::wire::Charge;
+use crate::trial::{Provenance, Store};
 
 /// A model as a variant names it. `None` is the CLI's default.
 type Named = Option<String>;
 
-/// Adds what the check costs to `charges`, also when it fails.
+/// What the check costs is added to `provenance`, and stored, as it is spent.
 pub(super) async fn check(
     options: &Options,
     claude: Option<&Claude>,
     scenario: &Scenario,
     live: (&Upstream, &Budget),
-    charges: &mut Vec<Charge>,
+    provenance: &mut Provenance,
+    store: Option<&Store>,
 ) -> Result<()> {
     let (upstream, budget) = live;
     let models = models(options, claude, scenario).await?;
@@ -27,13 +28,14 @@ pub(super) async fn check(
         ensure!(budget.has_price(model), unpriced(model));
     }
     for (model, (named, variant)) in &models {
-        if budget.is_reached() || charges.iter().any(|charge| charge.model == *model) {
+        if budget.is_reached() || provenance.preflight.iter().any(|charge| charge.model == *model) {
             continue;
         }
         match upstream.probe(model).await.context(Unreachable)? {
             Probe::Usable(cost) => {
                 budget.count(&cost);
-                charges.extend(cost);
+                provenance.preflight.extend(cost);
+                store.iter().try_for_each(|store| store.describe(provenance))?;
             }
             Probe::Missing(said) => {
                 let alias = named.as_ref().filter(|named| *named != model);

@@ -62,12 +62,10 @@ pub async fn run(scenario: &Scenario, options: &Options, progress: &dyn Fn(Progr
         budget.count(&run.provenance.preflight);
         run.trials.iter().for_each(|trial| (0..trial.calls.len()).for_each(|call| budget.count_call(trial, call)));
         if !units.is_empty() {
-            let checked = tokio::select! {
-                checked = preflight::check(options, claude.as_ref(), scenario, (upstream, budget), &mut run.provenance.preflight) => checked,
-                () = options.interrupt.raised() => Ok(()),
-            };
-            store.iter().try_for_each(|store| store.describe(&run.provenance))?;
-            checked?;
+            tokio::select! {
+                            checked = preflight::check(options, claude.as_ref(), scenario, (upstream, budget), &mut run.provenance, store.as_deref()) => checked?,
+                            () = options.interrupt.raised() => {}
+            }
         }
     }
 

@@ -30,9 +30,10 @@ impl Padded {
     pub fn new(head: String, tokens: u32) -> Self {
         let own = Size::of(&head);
         let missing = tokens.saturating_sub(own.1);
-        let lines = missing / line_size().1;
-        let words = WORDS.partition_point(|(_, size)| size.1 <= missing % line_size().1) - 1;
-        let whole_lines = Size(line_size().0.saturating_mul(lines), line_size().1.saturating_mul(lines));
+        let lines = (u64::from(missing) * 100 / u64::from(HUNDRED_LINES.1)) as u32;
+        let share = |of_hundred: u32| ((u64::from(of_hundred) * u64::from(lines) + 50) / 100) as u32;
+        let whole_lines = Size(share(HUNDRED_LINES.0), share(HUNDRED_LINES.1));
+        let words = WORDS.partition_point(|(_, size)| size.1 <= missing.saturating_sub(whole_lines.1)) - 1;
         Self { head, lines, words, size: own + whole_lines + WORDS[words].1 }
     }
 
@@ -55,10 +56,5 @@ impl Padded {
     }
 }
 
-fn line_size() -> Size {
-    static SIZE: LazyLock<Size> = LazyLock::new(|| {
-        let hundred = Size::of(&format!("{LINE}\n").repeat(100));
-        Size((hundred.0 + 50) / 100, (hundred.1 + 50) / 100)
-    });
-    *SIZE
-}
+/// One line is too little to measure: its rounding would add up.
+static HUNDRED_LINES: LazyLock<Size> = LazyLock::new(|| Size::of(&format!("{LINE}\n").repeat(100)));

@@ -27,6 +27,11 @@ impl Kit<'_> {
         self.opening.iter().any(|block| block.kind == Kind::Tool && block.label == tool)
     }
 
+    /// A frame that points to a subagent's transcript, which only an agent that can read files gets.
+    pub fn for_reader(&self, frame: Frame) -> Size {
+        if self.offers(READ) || self.offers("Bash") { self.shape.frame(frame) } else { Size::default() }
+    }
+
     /// The index of the last system block.
     pub fn system_end(&self) -> usize {
         self.opening.iter().rposition(|block| block.kind == Kind::System).unwrap_or(0)
@@ -170,8 +175,9 @@ impl<'a> Composer<'a> {
         let built_in = built_in.chain(shape.tools.iter().map(|(name, (size, _))| (name.as_str(), *size)));
         let listed = built_in.filter(|(name, _)| names(settings.tools.as_deref().unwrap_or_default(), name));
         let fixtures = settings.fixtures().map(|(name, _, fixture)| {
-            let text =
-                json!({"name": name, "description": fixture.description, "input_schema": fixture.schema()}).to_string();
+            let description: String =
+                fixture.description.chars().take(self.profile.max_description.unwrap_or(usize::MAX)).collect();
+            let text = json!({"name": name, "description": description, "input_schema": fixture.schema()}).to_string();
             self.framed(Kind::Tool, &name, &text, shape.frame(Frame::FixtureTool))
         });
         let mut tools: Vec<_> =
@@ -223,13 +229,18 @@ pub(super) struct Word {
 }
 
 impl Word {
-    pub fn size(&self, way: Way, shape: &Shape) -> Size {
+    pub fn size(&self, way: Way, kit: &Kit) -> Size {
+        let shape = kit.shape;
         let (done, failed, tools) = match way {
             Way::HandBack => (Frame::HandBack, Frame::FailedHandBack, Frame::ToolsInHandBack),
             Way::WakeUp => (Frame::WakeUp, Frame::FailedWakeUp, Frame::ToolsInWakeUp),
             Way::Folded => (Frame::Folded, Frame::FailedFolded, Frame::ToolsInFolded),
         };
-        let description = if way == Way::HandBack { Size::default() } else { self.description };
+        let description = if way == Way::HandBack {
+            Size::default()
+        } else {
+            self.description + kit.for_reader(Frame::NotificationToReader)
+        };
         let Some(report) = &self.report else { return shape.frame(failed) + description };
         let around_tools =
             Some(shape.frame(tools)).filter(|size| *size != Size::default() && !self.tools_used.is_empty());
@@ -238,9 +249,4 @@ impl Word {
         let indents = if way == Way::HandBack { report.breaks() / 2 } else { 0 };
         shape.frame(done) + description + report.size() + tools + Size(indents, indents)
     }
-}
-
-pub(super) fn launched(kit: &Kit) -> Size {
-    let reads = kit.offers(READ) || kit.offers("Bash");
-    kit.shape.frame(Frame::Launched) + if reads { kit.shape.frame(Frame::LaunchedToReader) } else { Size::default() }
 }

@@ -20,6 +20,8 @@ pub struct Profile {
     /// How many subagents may run at once unless a scenario says otherwise. `None` if no cap was met.
     pub max_concurrent: Option<usize>,
     pub max_depth: usize,
+    /// How many characters of an MCP tool's description are sent. `None` if none was cut.
+    pub max_description: Option<usize>,
     /// Whose cache markers are for an hour under a subscription.
     pub subscription: Lifetimes,
     /// What each alias stands for. The empty one is the default model.
@@ -95,6 +97,8 @@ pub enum Frame {
     HandBack,
     WakeUp,
     Folded,
+    /// What a notification gains where the lead can read files.
+    NotificationToReader,
     /// The same three for a failure.
     FailedHandBack,
     FailedWakeUp,

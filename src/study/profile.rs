@@ -17,6 +17,9 @@ const UNKNOWN_MODEL: &str = "claude-unknown";
 /// With room to spare below the point at which the CLI compacts a window of 200,000 or a million tokens.
 const CONTEXT_LIMITS: [u64; 2] = [160_000, 900_000];
 
+/// A word, and how often it is repeated.
+const LONG_DESCRIPTION: (&str, usize) = ("word ", 8000);
+
 #[derive(Clone, Copy, PartialEq)]
 enum Part {
     Tools,
@@ -28,7 +31,7 @@ enum Part {
 type Sighting = (&'static str, usize, usize, Part);
 
 /// In an order in which each request holds only one frame that is still unknown.
-const FRAMES: [(Frame, Sighting); 34] = [
+const FRAMES: [(Frame, Sighting); 35] = [
     (Frame::FixtureTool, ("alone", 0, 0, Part::Tools)),
     (Frame::Identity, ("alone", 0, 0, Part::System)),
     (Frame::LeadContext, ("alone", 0, 0, Part::Messages)),
@@ -47,6 +50,7 @@ const FRAMES: [(Frame, Sighting); 34] = [
     (Frame::Launched, ("background", 0, 1, Part::Messages)),
     (Frame::LaunchedToReader, ("reader", 0, 1, Part::Messages)),
     (Frame::WakeUp, ("background", 0, 2, Part::Messages)),
+    (Frame::NotificationToReader, ("reader", 0, 2, Part::Messages)),
     (Frame::ToolsInWakeUp, ("background-tools", 0, 2, Part::Messages)),
     (Frame::FailedWakeUp, ("background-failed", 0, 2, Part::Messages)),
     (Frame::Capped, ("capped", 0, 1, Part::Messages)),
@@ -139,7 +143,9 @@ impl Prober<'_> {
 
     async fn defaults(&mut self) -> Result<Profile> {
         let named = ALIASES.map(|alias| self.probe("alone", alias));
-        let others = ["crowd", "nested", "subscription", "subscription-fork"].map(|name| self.probe(name, "sonnet"));
+        let mut others = ["crowd", "nested", "subscription", "subscription-fork", "alone", "alone"]
+            .map(|name| self.probe(name, "sonnet"));
+        others[5].settings.mcp[0].tools[0].description = LONG_DESCRIPTION.0.repeat(LONG_DESCRIPTION.1);
         let trials: Vec<_> =
             self.run(others.into_iter().chain(named).collect()).await?.into_iter().map(|(_, trial)| trial).collect();
         let (crowd, nested) = (&trials[0], &trials[1]);
@@ -147,7 +153,11 @@ impl Prober<'_> {
         let is_long = |trial: &Trial, role| {
             trial.calls.iter().any(|call| trial.agents[call.agent].role == role && call.tokens().cache_write_1h > 0)
         };
+        let described = sent(&trials[5], 0, 0, Part::Tools).without(sent(&trials[4], 0, 0, Part::Tools)).1;
+        let whole = LONG_DESCRIPTION.0.repeat(LONG_DESCRIPTION.1);
+        let characters = whole.len() * described as usize / Size::of(&whole).1 as usize;
         Ok(Profile {
+            max_description: Some(characters).filter(|&kept| kept < whole.len() * 9 / 10),
             max_concurrent: facts.find_map(|fact| if let Fact::Cap { places } = fact { Some(*places) } else { None }),
             max_depth: nested.depth(nested.agents.len() - 1),
             subscription: Lifetimes {
@@ -157,7 +167,7 @@ impl Prober<'_> {
             },
             aliases: ALIASES
                 .iter()
-                .zip(&trials[4..])
+                .zip(&trials[6..])
                 .filter_map(|(alias, trial)| Some(((*alias).to_owned(), trial.calls.last()?.model.to_string())))
                 .collect(),
             ..Profile::default()

@@ -9,7 +9,7 @@ use crate::backend::Spawn;
 use crate::backend::script::ToolUse;
 use crate::scenario::{Padded, Start, Subagents};
 use crate::sim::Frame;
-use crate::sim::compose::{Kit, Way, Word, block, launched};
+use crate::sim::compose::{Kit, Way, Word, block};
 use crate::trial::{Ending, Notice, ResultMessage};
 use crate::wire::{Fact, Kind, Outcome, Size, hash, label};
 
@@ -60,7 +60,12 @@ impl<'a> Sim<'a> {
         self.actors.push(child);
         self.running += 1;
         match background {
-            true => self.come_back(parent, tool, self.result(tool, launched(kit), ""), Outcome::Launched),
+            true => self.come_back(
+                parent,
+                tool,
+                self.result(tool, kit.shape.frame(Frame::Launched) + kit.for_reader(Frame::LaunchedToReader), ""),
+                Outcome::Launched,
+            ),
             false => self.actors[parent].busy.push((tool, true, None)),
         }
         self.request(agent)
@@ -80,7 +85,7 @@ impl<'a> Sim<'a> {
             self.actors[parent].mail.push(word);
             return if self.actors[parent].idle { self.wake() } else { Ok(()) };
         }
-        let size = word.size(Way::HandBack, self.actors[parent].kit.shape);
+        let size = word.size(Way::HandBack, &self.actors[parent].kit);
         let result = self.result(tool, size, word.report.as_ref().map_or("", |report| &report.head));
         self.release(parent, tool, Some((result, if word.report.is_some() { Outcome::Done } else { Outcome::Failed })));
         self.proceed(parent)
@@ -137,7 +142,7 @@ impl<'a> Sim<'a> {
                 Kind::Notification,
                 SmolStr::new_static(label::NOTIFICATION),
                 hash(&*id),
-                word.size(way, actor.kit.shape),
+                word.size(way, &actor.kit),
             );
             notification.facts.push(Fact::Notified { id, failed: word.report.is_none() });
             notification.facts.extend(word.report.iter().flat_map(|report| self.composer.seen(&report.head)));
