@@ -149,7 +149,8 @@ impl<'a> Session<'a> {
     }
 
     fn timed_out(&self, limit: Duration) -> Ending {
-        let awaited = self.backend.stalled(&self.recorder).map(|stall| format!(", and it {stall}")).unwrap_or_default();
+        let awaited =
+            self.backend.stalled(&self.recorder).map(|stall| format!("; by then it had {stall}")).unwrap_or_default();
         Ending::Failed(format!("it timed out after {} s (`timeout_s` allows more){awaited}", limit.as_secs()))
     }
 

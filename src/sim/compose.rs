@@ -172,7 +172,10 @@ impl<'a> Composer<'a> {
         };
         let delegates = may_delegate && settings.subagents != Some(Subagents::None);
         let built_in = delegates.then(|| (AGENT_TOOL, shape.frame(agent_tool))).into_iter();
-        let built_in = built_in.chain(shape.tools.iter().map(|(name, (size, _))| (name.as_str(), *size)));
+        let runs_jobs = |name: &str| name == "Bash" && settings.subagents != Some(Subagents::Foreground);
+        let on_jobs = |name: &str| if runs_jobs(name) { shape.frame(Frame::BackgroundShell) } else { Size::default() };
+        let built_in =
+            built_in.chain(shape.tools.iter().map(|(name, (size, _))| (name.as_str(), *size + on_jobs(name))));
         let listed = built_in.filter(|(name, _)| names(settings.tools.as_deref().unwrap_or_default(), name));
         let fixtures = settings.fixtures().map(|(name, _, fixture)| {
             let description: String =

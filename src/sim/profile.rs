@@ -65,6 +65,8 @@ pub enum Frame {
     ForegroundAgentTool,
     ForkAgentTool,
     ForegroundForkAgentTool,
+    /// What the definition of `Bash` gains where tasks can run in the background.
+    BackgroundShell,
     /// The first system block.
     Identity,
     /// Claude Code's own system prompt, and what it gains with the `Agent` tool and adds to the first message.

@@ -12,6 +12,14 @@ use crate::trial::Provenance;
 /// The most points that are run again on the real CLI.
 const MOST_VERIFIED: usize = 8;
 
+/// What a modelled figure assumes, and how to multiply that.
+type Assumption = (&'static str, fn(&mut Settings, f64));
+const ASSUMPTIONS: [Assumption; 3] = [
+    ("the wait for the first token", |settings, by| *settings.latency.first_token_scale.get_or_insert(1.0) *= by),
+    ("the output speed", |settings, by| *settings.latency.output_speed_scale.get_or_insert(1.0) *= by),
+    ("the size of responses", |settings, by| settings.script.iter_mut().for_each(|script| script.size_scale *= by)),
+];
+
 /// A finished sweep.
 #[derive(Debug)]
 pub struct Sweep {
@@ -78,15 +86,7 @@ impl Sweep {
 
     /// Simulates the telling line again with each assumption halved and doubled.
     pub fn test_assumptions(&mut self, profile: &Profile, prices: &Prices) -> Result<()> {
-        let scale = |scale: &mut Option<f64>, by: f64| *scale = Some(scale.unwrap_or(1.0) * by);
-        let assumptions: [(&str, &(dyn Fn(&mut Settings, f64) + Sync)); 3] = [
-            ("the wait for the first token", &|settings, by| scale(&mut settings.latency.first_token_scale, by)),
-            ("the output speed", &|settings, by| scale(&mut settings.latency.output_speed_scale, by)),
-            ("the size of responses", &|settings, by| {
-                settings.script.iter_mut().for_each(|script| script.size_scale *= by)
-            }),
-        ];
-        for (name, apply) in assumptions {
+        for (name, apply) in ASSUMPTIONS {
             for (word, by) in [("halved", 0.5), ("doubled", 2.0)] {
                 let adjust: &Adjustment = &move |settings| apply(settings, by);
                 let line = self.grid.simulate(&self.telling_points(), profile, prices, adjust, &|| true)?;

@@ -170,6 +170,11 @@ fn problems(
         problems.extend(found.into_iter().filter(|problem| !problems.contains(problem)).collect::<Vec<_>>());
     }
     problems.extend(stopped.filter(|_| problems.is_empty()).map(|why| Problem::Incomplete(why.to_owned())));
+    let apart = variant.settings.expect.ratio_to.keys().filter(|other| !run.provenance.variants.contains(other));
+    problems.extend(apart.map(|other| {
+        let found = "only one of the two is in the recording".to_owned();
+        Problem::Unmet(Check { expected: format!("its ratios to {other} hold"), found, passed: false })
+    }));
     let Some(new) = &comparison.new else { return problems };
     let Some(old) = &comparison.old else {
         problems.extend(trials().all(|trial| trial.checks.is_empty()).then_some(Problem::NothingToCheck));

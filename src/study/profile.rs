@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::pricing::{Prices, model_version};
 use crate::runner::{self, Options, Progress};
-use crate::scenario::{Document, Scenario, Variant};
+use crate::scenario::{Document, Scenario, Subagents, Variant};
 use crate::sim::{Detail, Frame, Lifetimes, ModelProfile, PROFILED_TOOLS, Profile, Shape, simulate};
 use crate::trial::{Role, Trial};
 use crate::wire::{AGENT_TOOL, Block, Fact, Kind, Size};
@@ -31,7 +31,7 @@ enum Part {
 type Sighting = (&'static str, usize, usize, Part);
 
 /// In an order in which each request holds only one frame that is still unknown.
-const FRAMES: [(Frame, Sighting); 35] = [
+const FRAMES: [(Frame, Sighting); 36] = [
     (Frame::FixtureTool, ("alone", 0, 0, Part::Tools)),
     (Frame::Identity, ("alone", 0, 0, Part::System)),
     (Frame::LeadContext, ("alone", 0, 0, Part::Messages)),
@@ -41,6 +41,7 @@ const FRAMES: [(Frame, Sighting); 35] = [
     (Frame::Preset, ("preset", 0, 0, Part::System)),
     (Frame::PresetContext, ("preset", 0, 0, Part::Messages)),
     (Frame::PresetOnAgents, ("preset-agents", 0, 0, Part::System)),
+    (Frame::BackgroundShell, ("shell", 0, 0, Part::Tools)),
     (Frame::Unchanged, ("reread", 0, 2, Part::Messages)),
     (Frame::AgentTool, ("background", 0, 0, Part::Tools)),
     (Frame::AgentList, ("background", 0, 0, Part::Messages)),
@@ -179,6 +180,7 @@ impl Prober<'_> {
         let with_tool = PROFILED_TOOLS.map(|tool| {
             let mut probe = self.probe("alone", model);
             (probe.name, probe.settings.tools) = (tool.to_owned(), Some(vec![tool.to_owned()]));
+            probe.settings.subagents = Some(Subagents::Foreground);
             probe
         });
         let ran = self.run(names.iter().map(|name| self.probe(name, model)).chain(with_tool).collect()).await?;

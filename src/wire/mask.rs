@@ -14,11 +14,13 @@ const CREDENTIAL: &str = "[credential]";
 const TYPICAL_WORKSPACE: &str = "/home/user/project";
 
 /// Each pattern, and a value of typical size to meter in its place.
-const VOLATILE: [(&str, &str); 10] = [
+const VOLATILE: [(&str, &str); 11] = [
     (r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", "3f2b8c1e-7d4a-4e96-b05c-91a6d7e2f834"),
     (r"(?-u:\b)a[0-9a-f]{16}(?-u:\b)", "a7c41e9b03f5d2861"),
     (r"Resuming agent a[0-9a-f]+", "Resuming agent a7c41e9"),
     (r#""ref":"[0-9a-f]{6}""#, r#""ref":"5be2c0""#),
+    // The CLI prints floats, whose last digits depend on the order in which it added them.
+    (r"USD budget: \$[^ ]+; \$[^ ]+", "USD budget: $0.012345/$0.05; $0.037655"),
     (r"/claude-[0-9]+/", "/claude-1000/"),
     (r"duration_ms(?:>|: )[0-9]+", "duration_ms: 10000"),
     (r"(?:subagent|total)_tokens(?:>|: )[0-9]+", "tokens: 10000"),

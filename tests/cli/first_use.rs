@@ -51,7 +51,8 @@ fn the_manual_has_every_key_of_the_schema() {
     let keys: Vec<_> =
         tables.filter_map(|table| table["properties"].as_object()).flat_map(|keys| keys.keys()).collect();
     assert!(keys.len() > 100);
-    assert_eq!(keys.iter().filter(|key| !words.contains(&key.as_str())).collect::<Vec<_>>(), [&&String::new(); 0]);
+    let missing: Vec<_> = keys.iter().filter(|key| !words.contains(&key.as_str())).collect();
+    assert!(missing.is_empty(), "{missing:?}");
 }
 
 /// The fenced blocks of one language in the README and the manual.

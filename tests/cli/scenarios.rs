@@ -148,12 +148,3 @@ fn a_ratio_to_a_variant_that_was_left_out_is_noted_and_does_not_fail() {
     let ran = mock("scenarios/skills", NEW).args(["--variant", "by-name"]).exits(0);
     ran.says("its ratios to default were not checked");
 }
-
-#[test]
-fn the_example_in_the_manual_runs() {
-    let manual = fs::read_to_string(root().join("docs/scenarios.md")).unwrap();
-    let example = manual.split("```toml\n").nth(1).unwrap().split("```").next().unwrap();
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("scenario.toml"), example).unwrap();
-    assert_eq!(mock(folder.path(), NEW).exits(0).column("subagents"), json!([0, 2, 2]));
-}

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use smol_str::SmolStr;
 
-use super::{Actor, Detail, Sim, Step};
+use super::{Actor, Detail, Running, Sim, Step};
 use crate::backend::Spawn;
 use crate::backend::script::ToolUse;
 use crate::scenario::{Padded, Start, Subagents};
@@ -66,7 +66,7 @@ impl<'a> Sim<'a> {
                 self.result(tool, kit.shape.frame(Frame::Launched) + kit.for_reader(Frame::LaunchedToReader), ""),
                 Outcome::Launched,
             ),
-            false => self.actors[parent].busy.push((tool, true, None)),
+            false => self.actors[parent].busy.push(Running { tool, overlaps: true, answer: None }),
         }
         self.request(agent)
     }
@@ -146,7 +146,14 @@ impl<'a> Sim<'a> {
             );
             notification.facts.push(Fact::Notified { id, failed: word.report.is_none() });
             notification.facts.extend(word.report.iter().flat_map(|report| self.composer.seen(&report.head)));
-            actor.back.push(notification);
+            match actor.back.last_mut().filter(|last| way == Way::Folded && last.kind == Kind::Notification) {
+                // On a tool round they share one block, which matters to how far back the cache looks.
+                Some(shared) => {
+                    shared.size = shared.size + notification.size;
+                    shared.facts.extend(notification.facts);
+                }
+                None => actor.back.push(notification),
+            }
         }
     }
 }

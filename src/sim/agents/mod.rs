@@ -37,6 +37,15 @@ enum Due {
     Fixture { tool: usize },
 }
 
+/// A tool that has started and not come back.
+struct Running {
+    tool: usize,
+    /// Others may run beside it.
+    overlaps: bool,
+    /// A fixture's answer, which is known from the start.
+    answer: Option<(Block, Outcome)>,
+}
+
 /// One agent, under the same index as in the trial.
 struct Actor<'a> {
     kit: Rc<Kit<'a>>,
@@ -52,8 +61,7 @@ struct Actor<'a> {
     back: Vec<Block>,
     words: Option<Padded>,
     queued: VecDeque<(usize, ToolUse)>,
-    /// Its tools that are running, each with whether others may run beside it, and a fixture's answer.
-    busy: Vec<(usize, bool, Option<(Block, Outcome)>)>,
+    busy: Vec<Running>,
     mail: Vec<Word>,
     idle: bool,
     refused_calls: u32,

@@ -1,6 +1,6 @@
 //! An agent's round of tools: what starts when, and what comes back.
 
-use super::{Due, Sim, Step};
+use super::{Due, Running, Sim, Step};
 use crate::backend::script::ToolUse;
 use crate::backend::tool_kind;
 use crate::clock::tool_ms;
@@ -16,7 +16,7 @@ impl Sim<'_> {
         while let Some((_, call)) = self.actors[agent].queued.front() {
             let overlaps = tool_kind(self.settings, &call.name).overlaps;
             let actor = &mut self.actors[agent];
-            let may_start = actor.busy.last().is_none_or(|(_, others_may, _)| overlaps && *others_may);
+            let may_start = actor.busy.last().is_none_or(|running| overlaps && running.overlaps);
             let Some((tool, call)) = actor.queued.pop_front_if(|_| may_start) else { break };
             self.start(agent, tool, &call, overlaps)?;
         }
@@ -46,11 +46,8 @@ impl Sim<'_> {
             (_, Some(fixture)) => {
                 let answer = tools::fixture(fixture, call)?;
                 let result = self.result(tool, answer.text.size(), &answer.text.head);
-                self.actors[agent].busy.push((
-                    tool,
-                    overlaps,
-                    Some((result, if answer.is_error { Outcome::Failed } else { Outcome::Done })),
-                ));
+                let outcome = if answer.is_error { Outcome::Failed } else { Outcome::Done };
+                self.actors[agent].busy.push(Running { tool, overlaps, answer: Some((result, outcome)) });
                 self.agenda.add(
                     self.agenda.now_ms() + tool_ms(fixture, &self.settings.latency),
                     agent,
@@ -73,7 +70,7 @@ impl Sim<'_> {
     /// A running tool comes back: a fixture with its answer, or a spawn with `report`.
     pub(super) fn release(&mut self, agent: usize, tool: usize, report: Option<(Block, Outcome)>) {
         let busy = &mut self.actors[agent].busy;
-        let answer = busy.iter().position(|(running, ..)| *running == tool).and_then(|place| busy.remove(place).2);
+        let answer = busy.iter().position(|running| running.tool == tool).and_then(|place| busy.remove(place).answer);
         if let Some((result, outcome)) = report.or(answer) {
             self.come_back(agent, tool, result, outcome);
         }

@@ -1,24 +1,21 @@
-//! A sweep as a table: the best variant at each point, the break-even in words, and how far to trust it.
+//! A sweep for a reader: the best variant at each point, the break-even in words, and how far to trust it.
 
 use indexmap::{IndexMap, IndexSet};
-use serde::Serialize;
-use serde_json::{Value, json};
 
-use super::text::{UNKNOWN, list, or_unknown, plural, seconds};
-use super::{Format, Table, json, provenance};
-use crate::pricing::{Cost, Prices};
-use crate::study::{Cell, Point, Stretch, Sweep, break_even, stretches};
-use crate::trial::{FORMAT, Run};
-use crate::wire::Tokens;
+use crate::pricing::Prices;
+use crate::report::text::{UNKNOWN, list, or_unknown, plural, seconds};
+use crate::report::{Table, provenance};
+use crate::study::{Point, Stretch, Sweep, break_even, stretches};
+use crate::trial::Run;
 
 /// By cost and by time.
-pub(super) const BEST: [&str; 2] = ["cheapest", "fastest"];
+pub const BEST: [&str; 2] = ["cheapest", "fastest"];
 const BETTER: [&str; 2] = ["cheaper", "faster"];
 /// A sentence names this many stretches at most.
 const MOST_STRETCHES: usize = 4;
 
-struct Words<'a> {
-    sweep: &'a Sweep,
+pub(super) struct Words<'a> {
+    pub sweep: &'a Sweep,
 }
 
 impl Words<'_> {
@@ -61,7 +58,7 @@ impl Words<'_> {
         break_even(line, measure).map_or(never, |at| self.sweep.grid.axes[0].label(at)).to_owned()
     }
 
-    fn sentence(&self, measure: usize) -> String {
+    pub fn sentence(&self, measure: usize) -> String {
         let (sweep, best) = (self.sweep, BEST[measure]);
         let ranked = || sweep.points.iter().filter_map(|point| point.best[measure]);
         let Some(first) = ranked().next() else { return format!("No variant can be called the {best} at any point.") };
@@ -103,7 +100,7 @@ impl Words<'_> {
         format!("{}{}{rest}.", self.on_line(index), turn.unwrap_or_default())
     }
 
-    fn notes(&self, prices: &Prices) -> Vec<String> {
+    pub fn notes(&self, prices: &Prices) -> Vec<String> {
         let sweep = self.sweep;
         let mut notes = vec![format!("Cost: {}", self.sentence(0)), format!("Time: {}", self.sentence(1))];
         let mut troubles = IndexMap::<&str, Vec<usize>>::new();
@@ -135,12 +132,12 @@ impl Words<'_> {
         notes
     }
 
-    fn source(&self, prices: &Prices) -> String {
+    pub fn source(&self, prices: &Prices) -> String {
         provenance(&Run { provenance: self.sweep.provenance.clone(), trials: Vec::new() }, prices)
     }
 
     /// Every variant's figures along one axis, or for a map each line's winners.
-    fn table(&self) -> Table {
+    pub fn table(&self) -> Table {
         let (sweep, axes) = (self.sweep, &self.sweep.grid.axes);
         if let Some(second) = axes.get(1) {
             let mut table =
@@ -169,7 +166,7 @@ impl Words<'_> {
         table
     }
 
-    fn sensitivity(&self) -> Table {
+    pub fn sensitivity(&self) -> Table {
         let (sweep, line) = (self.sweep, self.sweep.telling_line());
         let headers = BETTER.map(|better| format!("{better} from"));
         let mut table = Table::new("How much rests on the defaults").left(["assumption"]).right(headers);
@@ -187,115 +184,5 @@ impl Words<'_> {
             sweep.grid.axes[0].key, sweep.variants[0]
         ));
         table
-    }
-}
-
-/// One variant at one point, with the fields that every command's rows have.
-#[derive(Serialize)]
-struct Record<'a> {
-    point: IndexMap<&'a str, Value>,
-    variant: &'a str,
-    trials: usize,
-    failed: usize,
-    time_s: Option<f64>,
-    cost_usd: Value,
-    cost_bound: &'static str,
-    client_cost_usd: Value,
-    results: Value,
-    api_calls: Value,
-    subagents: Value,
-    tokens: IndexMap<&'static str, Value>,
-    cheapest: bool,
-    fastest: bool,
-}
-
-fn records(sweep: &Sweep) -> impl Iterator<Item = Record<'_>> {
-    let cells =
-        (0..sweep.points.len()).flat_map(|point| (0..sweep.variants.len()).map(move |variant| (point, variant)));
-    cells.map(|(index, variant)| {
-        let (point, absent) =
-            (&sweep.points[index], Cell { cost: Cost::UNKNOWN, client_cost: Cost::UNKNOWN, ..Cell::default() });
-        let cell = point.cells.get(variant).unwrap_or(&absent);
-        let value = |label: &str| label.parse().map_or_else(|_| label.into(), Value::Number);
-        Record {
-            point: sweep.grid.place(index).map(|(axis, at)| (axis.key.as_str(), value(axis.label(at)))).collect(),
-            variant: &sweep.variants[variant],
-            trials: cell.trials,
-            failed: cell.failed,
-            time_s: cell.time_s.map(json::rounded),
-            cost_usd: json::usd(cell.cost.figure()),
-            cost_bound: json::bound(cell.cost.bound),
-            client_cost_usd: json::usd(cell.client_cost.figure()),
-            results: json::number(cell.results),
-            api_calls: json::number(cell.api_calls),
-            subagents: json::number(cell.subagents),
-            tokens: Tokens::BUCKETS.into_iter().zip(cell.tokens.map(json::number)).collect(),
-            cheapest: point.best[0] == Some(variant),
-            fastest: point.best[1] == Some(variant),
-        }
-    })
-}
-
-fn csv(words: &Words, prices: &Prices) -> String {
-    let keys = words.sweep.grid.axes.iter().map(|axis| axis.key.as_str());
-    let figures = ["time_s", "cost_usd", "results", "api_calls", "subagents", "cheapest", "fastest"];
-    let mut table = Table::new("").left(keys).left(["variant"]).right(figures).left(["cost_bound", "source"]);
-    let text = |value: Value| {
-        value.as_str().map_or_else(|| if value.is_null() { String::new() } else { value.to_string() }, str::to_owned)
-    };
-    let source = words.source(prices);
-    for row in records(words.sweep) {
-        let figures = [
-            row.time_s.into(),
-            row.cost_usd,
-            row.results,
-            row.api_calls,
-            row.subagents,
-            row.cheapest.into(),
-            row.fastest.into(),
-        ];
-        table.row(
-            row.point
-                .into_values()
-                .chain([row.variant.into()])
-                .chain(figures)
-                .chain([row.cost_bound.into(), source.as_str().into()])
-                .map(text),
-        );
-    }
-    table.csv()
-}
-
-pub fn render(sweep: &Sweep, prices: &Prices, format: Format) -> String {
-    #[derive(Serialize)]
-    struct Document<'a> {
-        #[serde(flatten)]
-        head: Value,
-        rows: Vec<Record<'a>>,
-    }
-    let words = Words { sweep };
-    let sensitivity = (!sweep.sensitivity.is_empty()).then(|| words.sensitivity());
-    match format {
-        Format::Csv => csv(&words, prices),
-        Format::Json => {
-            let shifts = sensitivity
-                .iter()
-                .flat_map(|table| &table.rows)
-                .map(|row| json!({"assumption": row[0], "cheaper_from": row[1], "faster_from": row[2]}));
-            let head = json!({
-                "format": FORMAT,
-                "source": sweep.provenance.source,
-                "modelled": sweep.provenance.is_modelled(),
-                "provenance": words.source(prices),
-                "break_even": {"cost": words.sentence(0), "time": words.sentence(1)},
-                "sensitivity": shifts.collect::<Value>(),
-                "notes": words.notes(prices),
-            });
-            serde_json::to_string_pretty(&Document { head, rows: records(sweep).collect() }).unwrap_or_default() + "\n"
-        }
-        _ => {
-            let main = Table { notes: words.notes(prices), ..words.table() };
-            std::iter::once(main).chain(sensitivity).map(|table| table.render(format)).collect::<Vec<_>>().join("\n")
-        }
     }
 }
