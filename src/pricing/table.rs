@@ -67,7 +67,8 @@ struct LongContext {
 /// People write dates in TOML both bare and in quotes.
 fn date<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Date>, D::Error> {
     let value = toml::Value::deserialize(input)?;
-    value.to_string().trim_matches('"').parse().map(Some).map_err(serde::de::Error::custom)
+    let date = value.to_string().trim_matches('"').parse();
+    date.map(Some).map_err(|_| serde::de::Error::custom(format!("{value} is not a date: write it as YYYY-MM-DD")))
 }
 
 impl Prices {
