@@ -108,7 +108,7 @@ impl<'a> Mock<'a> {
             }
             Due::Fixture { tool } => {
                 recorder.fixture_answered(tool, ms);
-                self.ledger.tool_done(agent, &recorder.trial.tools[tool].id);
+                self.ledger.tool_due(agent, &recorder.trial.tools[tool].id);
                 self.held.remove(&tool);
             }
         }
@@ -186,7 +186,6 @@ impl Backend for Mock<'_> {
                 self.ledger.started(agent);
                 if background == Some(true) {
                     self.launched.push(tool);
-                    self.ledger.tool_done(recorder.agent_of(tool), &trial.tools[tool].id);
                 } else {
                     self.ledger.tool_busy(recorder.agent_of(tool), &trial.tools[tool].id);
                 }
@@ -196,7 +195,7 @@ impl Backend for Mock<'_> {
                 self.arrived.retain(|(sender, _)| *sender != agent);
                 self.ledger.ended(agent, trial.root(agent));
                 if let Some(tool) = tool {
-                    self.ledger.tool_done(recorder.agent_of(tool), &trial.tools[tool].id);
+                    self.ledger.tool_due(recorder.agent_of(tool), &trial.tools[tool].id);
                     if self.launched.contains(&tool) {
                         self.ledger.post(trial.tools[tool].id.clone(), recorder.agent_of(tool), trial.root(agent));
                     }

@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 /// What the ledger must know of a tool to tell when the CLI starts it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ToolKind {
-    /// It takes virtual time, so its start is awaited. Any other tool is left to finish by itself.
+    /// It takes virtual time, so its start and its result are awaited. Any other tool is left to finish by itself.
     pub timed: bool,
     /// It may run beside other such tools.
     pub overlaps: bool,
@@ -108,6 +108,11 @@ impl Ledger {
         self.account(agent).tools.iter_mut().filter(|tool| tool.id == id).for_each(|tool| tool.busy = true);
     }
 
+    /// Nothing holds a tool up any more. Its result is still awaited, since the next one could overtake it.
+    pub fn tool_due(&mut self, agent: usize, id: &str) {
+        self.account(agent).tools.iter_mut().filter(|tool| tool.id == id).for_each(|tool| tool.busy = false);
+    }
+
     pub fn tool_done(&mut self, agent: usize, id: &str) {
         self.account(agent).tools.retain(|tool| tool.id != id);
     }
@@ -170,7 +175,7 @@ impl std::fmt::Display for Debt<'_> {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Turn => write!(out, "the next request or the end"),
-            Self::Start(tool) => write!(out, "the start of tool call {tool}"),
+            Self::Start(tool) => write!(out, "the start or the result of tool call {tool}"),
             Self::Result => write!(out, "the result message"),
             Self::WakeUp => write!(out, "the wake-up"),
         }

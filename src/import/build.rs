@@ -34,6 +34,7 @@ pub fn trial(mut facts: Conversation, period: Period) -> Option<Trial> {
         }
         facts.tallies.retain(|_, tally| period.holds(tally.at.or(facts.first)));
         facts.compactions.retain(|at| period.holds(*at));
+        facts.interruptions.retain(|at| period.holds(*at));
         if !settled.remainder.is_empty() {
             settled.gaps.push("tokens that only the CLI's totals have cannot be divided by day, and are left out");
         }
@@ -187,6 +188,9 @@ impl Builder<'_> {
 
     fn remark(mut self, trial: &mut Trial) {
         let facts = self.facts;
+        if !facts.interruptions.is_empty() {
+            self.settled.gaps.push("an interrupted call can leave no usage");
+        }
         if !self.settled.whole && !facts.compactions.is_empty() {
             self.settled.gaps.push("compaction leaves no usage");
         }

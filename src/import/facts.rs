@@ -56,6 +56,8 @@ pub struct Conversation {
     /// The highest `cost-state` of its transcript.
     pub state: Option<Totals>,
     pub compactions: Vec<Time>,
+    /// When a call was cut off, which can leave no line of it.
+    pub interruptions: Vec<Time>,
     /// What is to be said of the damaged lines in its files.
     pub damage: Vec<String>,
 }
@@ -169,6 +171,7 @@ impl Conversation {
         self.unfinished |= other.unfinished;
         self.note_state(other.state);
         self.compactions.extend(other.compactions);
+        self.interruptions.extend(other.interruptions);
         self.damage.extend(other.damage);
     }
 }

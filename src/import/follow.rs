@@ -125,7 +125,11 @@ impl Follower {
         if record.kind == "user" {
             self.copying = false;
             let results = || message.content.iter().filter(|block| block.kind == "tool_result");
-            self.waiting.insert(who, (time, results().next().is_none()));
+            let is_prompt = results().next().is_none();
+            self.waiting.insert(who, (time, is_prompt));
+            self.facts
+                .interruptions
+                .extend((is_prompt && line.contains("\"[Request interrupted by user]\"")).then_some(time));
             // Only an error's text is read, to tell a refusal from a failure. A nested line has no session.
             let is_nested = record.session_id.or(record.stream_session).is_none();
             let has_error = !is_nested && results().any(|block| block.is_error == Some(true));

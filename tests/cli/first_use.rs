@@ -76,7 +76,9 @@ fn the_scenarios_in_the_manual_run() {
         .filter(|block| block.contains("\nprompt = ") || block.starts_with("prompt = "))
         .collect();
     assert!(!scenarios.is_empty());
-    scenarios.iter().for_each(|scenario| drop(mock(Folder::with_scenario(scenario), NEW).exits(0)));
+    for folder in scenarios.iter().map(|scenario| Folder::with_scenario(scenario)) {
+        mock(&folder, NEW).exits(0);
+    }
 }
 
 /// Blocks fenced as `sh` are run, page by page, against a stand-in for the API. Those fenced as `bash` build or

@@ -51,7 +51,7 @@ fn label(axis: &Axis, at: f64) -> String {
 fn plot<'a, 'b>(panel: &'a Canvas<'b>, sweep: &Sweep, rise: std::ops::Range<f64>) -> Drawn<Plot<'a, 'b>> {
     let (along, down) = (&sweep.grid.axes[0], sweep.grid.axes.get(1));
     let mut builder = ChartBuilder::on(panel);
-    builder.margin_top(24).margin_right(20).margin_bottom(4).x_label_area_size(38).y_label_area_size(76);
+    builder.margin_left(6).margin_top(24).margin_right(20).margin_bottom(4).x_label_area_size(38).y_label_area_size(76);
     let mut chart = builder.build_cartesian_2d(steps(along), rise)?;
     mesh(&mut chart.configure_mesh())
         .x_labels(5)

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::logs::Folder;
-use crate::support::{Exits, NEW, OLD, mock, root};
+use crate::support::{NEW, OLD, Ran, mock, root};
 
 const SCENARIOS: [&str; 3] = ["orders", "fork", "limits"];
 
@@ -13,8 +13,9 @@ fn logs_agree_with_the_gateway(version: &str) {
     for scenario in SCENARIOS {
         let folder = Folder::new();
         let mut run = mock(root().join("scenarios").join(scenario), version);
-        let metered =
-            run.arg("--out").arg(folder.path("run")).arg("--keep-logs").arg(folder.path("logs")).exits(0).json();
+        let ran = Ran::from(run.arg("--keep-logs").arg(folder.path("logs")).output().unwrap());
+        // The older CLI refuses a fork without its switch, which breaks an expectation and no log.
+        let metered = ran.exited(i32::from((scenario, version) == ("fork", OLD))).json();
         let rows = metered["rows"].as_array().unwrap();
         assert!(!rows.is_empty());
         for row in rows {
