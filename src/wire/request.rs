@@ -32,6 +32,18 @@ pub struct Parsed {
 }
 
 impl Parsed {
+    /// Puts the tool results that open the message at `first` in the order of their ids. The CLI sends them as
+    /// they happened to finish, which differs between identical trials and changes nothing that is billed.
+    fn sort_results(&mut self, first: usize) {
+        let end = first + self.view.blocks[first..].iter().take_while(|block| block.kind == Kind::ToolResult).count();
+        let results = self.view.blocks[first..end].iter().cloned().zip(self.texts[first..end].iter().cloned());
+        let mut results: Vec<_> = results.collect();
+        results.sort_by(|(one, _), (other, _)| one.facts.first().cmp(&other.facts.first()));
+        for (place, (block, text)) in (first..).zip(results) {
+            (self.view.blocks[place], self.texts[place]) = (Block { opens: place == first, ..block }, text);
+        }
+    }
+
     pub fn offers_tools(&self) -> bool {
         self.view.blocks.first().is_some_and(|block| matches!(block.kind, Kind::Tool | Kind::DeferredTool))
     }
@@ -143,6 +155,7 @@ impl Reader {
             _ => (Place::User, Some(message.content)),
         });
         for (place, content) in preamble.into_iter().chain(messages) {
+            let first = parsed.view.blocks.len();
             for (index, piece) in content.iter().flat_map(|content| &content.0).enumerate() {
                 let known = self.recall(place, piece, &parsed.view.blocks)?;
                 if place == Place::System && known.text.starts_with(ATTRIBUTION) {
@@ -154,6 +167,9 @@ impl Reader {
                 let opens = index == 0 && !known.block.kind.is_preamble();
                 parsed.view.blocks.push(Block { opens, ..known.block.clone() });
                 parsed.texts.push(known.text.clone());
+            }
+            if parsed.from_claude_code {
+                parsed.sort_results(first);
             }
             if let Some(format) = format.filter(|_| place == Place::System) {
                 let text = format.to_string();
