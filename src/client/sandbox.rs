@@ -78,8 +78,12 @@ impl Sandbox {
         Ok(fs::write(target, text)?)
     }
 
-    pub fn locals(&self) -> Locals {
-        Locals::new(&self.workspace, Some(&self.home), Some(&self.temporary))
+    pub fn locals(&self, variant: &Variant) -> Locals {
+        let mut locals = Locals::new(&self.workspace, Some(&self.home), Some(&self.temporary));
+        for (plugin, number) in variant.settings.plugins.iter().zip(1..) {
+            locals.add_plugin(&variant.folder.join(plugin).components().collect::<PathBuf>(), number);
+        }
+        locals
     }
 
     /// A command that runs in the working folder, with a cleared environment and no input.

@@ -52,7 +52,7 @@ pub(super) async fn run(
     } else {
         None
     };
-    let mut stage = Stage::new(options, settings, recorded, sandbox.locals()).await?;
+    let mut stage = Stage::new(options, settings, recorded, sandbox.locals(variant)).await?;
     let launch = Launch::of(variant, &stage.gateway.url, &stage.stand_in, &sandbox.temporary)?;
     let logs =
         options.keep_logs.as_ref().map(|folder| folder.join(format!("{}-{number}", variant.name.replace('/', "-"))));

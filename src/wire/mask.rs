@@ -70,6 +70,12 @@ impl Locals {
         locals
     }
 
+    /// A plugin is loaded from where its scenario lies, and its skills tell the model that folder.
+    pub fn add_plugin(&mut self, folder: &Path, number: usize) {
+        let (placeholder, typical) = (format!("${{agentfare:plugin:{number}}}"), "/home/user/plugin".to_owned());
+        self.insert(&folder.to_string_lossy(), placeholder, Some(typical));
+    }
+
     pub fn add_session(&mut self, id: &str, number: usize) {
         self.insert(id, format!("${{agentfare:session:{number}}}"), None);
     }

@@ -203,3 +203,12 @@ fn a_stored_run_holds_no_request_text_unless_asked_to() {
     assert!(!holds_environment(&[], "plain"));
     assert!(holds_environment(&["--keep-requests"], "kept"));
 }
+
+#[test]
+fn a_plugin_costs_the_same_wherever_its_scenario_lies() {
+    let elsewhere = Folder::new();
+    let copy = elsewhere.join("a-folder-with-a-rather-long-name");
+    std::process::Command::new("cp").arg("-R").arg(crate::support::root().join("scenarios")).arg(&copy).exits(0);
+    let tokens = |scenarios: &Path| mock(scenarios.join("plugins"), NEW).exits(0).column("tokens");
+    assert_eq!(tokens(&copy), tokens(Path::new("scenarios")));
+}
