@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 
 use super::budget::unpriced;
 use super::forward::{Flow, forward};
-use super::{Arrival, Backend, Budget, Exchange, Input, Inputs, Outlet, Recorder, Step, Upstream};
+use super::{Arrival, Backend, Budget, Exchange, Input, Inputs, Outlet, Recorder, Step, Upstream, Written};
 use crate::trial::{Break, Count, Ending, Response, Role};
 use crate::wire::{Assembler, Charges, Parsed, Progress, Usage};
 
@@ -163,8 +163,8 @@ impl Backend for Live {
         }));
     }
 
-    fn advance(&mut self, _recorder: &mut Recorder) -> Step {
-        let Some((ending, waiting)) = self.stopped.take_if(|_| self.streams.is_empty()) else { return Ok(()) };
+    fn advance(&mut self, _recorder: &mut Recorder) -> Result<Option<Written>, Ending> {
+        let Some((ending, waiting)) = self.stopped.take_if(|_| self.streams.is_empty()) else { return Ok(None) };
         waiting.into_iter().for_each(|outlet| outlet.refuse(StatusCode::BAD_REQUEST, &format!("the trial {ending}")));
         Err(ending)
     }

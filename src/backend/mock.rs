@@ -6,7 +6,7 @@ use tokio::sync::oneshot;
 
 use super::outlet::Playback;
 use super::script::{RESUME_TOOL, Scripted};
-use super::{Arrival, Backend, Event, Recorder, Step};
+use super::{Arrival, Backend, Event, Recorder, Step, Written};
 use crate::clock::{Agenda, Ledger, ToolKind, startup_ms, tool_ms};
 use crate::pricing::Prices;
 use crate::scenario::{Script, Settings};
@@ -51,14 +51,29 @@ pub struct Mock<'a> {
     spent: Decimal,
     /// The client has been given something that makes it notice that it is past `max_budget_usd`.
     stopping: bool,
+    writing: Option<Written>,
 }
 
 impl<'a> Mock<'a> {
     pub fn new(settings: &'a Settings, script: &'a Script, prices: &'a Prices) -> Self {
-        let (ledger, arrived, called, playing, held, launched, spent, stopping) = Default::default();
+        let (ledger, arrived, called, playing, held, launched, spent, stopping, writing) = Default::default();
         let (model, agenda) =
             (Scripted::new(settings, script, prices), Agenda::starting_at(startup_ms(&settings.latency)));
-        Self { settings, prices, model, ledger, agenda, arrived, called, playing, held, launched, spent, stopping }
+        Self {
+            settings,
+            prices,
+            model,
+            ledger,
+            agenda,
+            arrived,
+            called,
+            playing,
+            held,
+            launched,
+            spent,
+            stopping,
+            writing,
+        }
     }
 
     /// Works out the response to a request, and returns its parts with their times.
@@ -103,7 +118,7 @@ impl<'a> Mock<'a> {
                 let ends_turn = playback.response.message["stop_reason"] == "end_turn";
                 self.ledger.answered(agent, ends_turn && recorder.trial.agents[agent].role == Role::Lead);
                 gives_message = ends_turn && recorder.trial.agents[agent].role.is_subagent();
-                playback.usage();
+                self.writing = playback.usage();
                 playback.end(&recorder.locals);
             }
             Due::Fixture { tool } => {
@@ -145,6 +160,10 @@ impl<'a> Mock<'a> {
         recorder.trial.results.as_ref()?;
         if let Some((agent, debt)) = self.ledger.debt() {
             return Some(format!("{debt} of {}", recorder.trial.agents[agent].name));
+        }
+        if recorder.has_budget() && self.playing.iter().any(|(&call, (playback, _))| recorder.owes_line(call, playback))
+        {
+            return Some("the line for a block of a response".to_owned());
         }
         // An idle CLI looks at its own cap only now and then, and stops its background subagents when it does.
         let stops_work =
@@ -216,8 +235,8 @@ impl Backend for Mock<'_> {
         self.agenda.skip(ms);
     }
 
-    fn advance(&mut self, recorder: &mut Recorder) -> Step {
-        while self.awaited(recorder).is_none() {
+    fn advance(&mut self, recorder: &mut Recorder) -> Result<Option<Written>, Ending> {
+        while self.writing.is_none() && self.awaited(recorder).is_none() {
             self.arrived.sort_by_key(|(agent, _)| *agent);
             for (agent, arrival) in std::mem::take(&mut self.arrived) {
                 self.answer(recorder, agent, arrival)?
@@ -236,7 +255,7 @@ impl Backend for Mock<'_> {
             let Some((agent, due)) = self.agenda.advance() else { break };
             self.release(recorder, agent, due, self.agenda.now_ms())?;
         }
-        Ok(())
+        Ok(self.writing.take())
     }
 
     fn stalled(&self, recorder: &Recorder) -> Option<Ending> {

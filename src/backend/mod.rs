@@ -22,7 +22,7 @@ pub use forward::Flow;
 pub use live::Live;
 pub use lookup::Lookup;
 pub use mock::{Mock, tool_kind};
-pub use outlet::{Head, Outlet};
+pub use outlet::{Head, Outlet, Written};
 pub use prompt::Prompt;
 pub use recorder::{Event, Recorder};
 pub use replay::Replay;

@@ -10,6 +10,10 @@ use tokio::sync::{mpsc, oneshot};
 use crate::trial::{Break, Response};
 use crate::wire::{Locals, emit, rewrite_strings};
 
+/// Ends when a piece of a response has been written. Each connection has a task of its own, so a piece for another
+/// could otherwise overtake it.
+pub type Written = oneshot::Receiver<()>;
+
 /// The beginning of a response. An error in the body breaks the connection.
 #[derive(Debug)]
 pub struct Head {
@@ -40,6 +44,20 @@ impl Outlet {
 
     pub fn send(&self, bytes: impl Into<Bytes>) {
         let _ = self.body.send(Ok(bytes.into()));
+    }
+
+    /// Sends `text`, and tells when it has been handed to the system.
+    fn send_with_receipt(&self, text: String) -> Written {
+        // The server drops a piece once it has written it.
+        struct Piece(String, #[expect(dead_code, reason = "it is there to be dropped")] oneshot::Sender<()>);
+        impl AsRef<[u8]> for Piece {
+            fn as_ref(&self) -> &[u8] {
+                self.0.as_bytes()
+            }
+        }
+        let (receipt, written) = oneshot::channel();
+        self.send(Bytes::from_owner(Piece(text, receipt)));
+        written
     }
 
     pub fn reset(self) {
@@ -80,7 +98,7 @@ fn content_type(kind: &'static str) -> HeaderMap {
 pub struct Playback {
     outlet: Outlet,
     pub response: Response,
-    streams: bool,
+    pub streams: bool,
     begun: bool,
 }
 
@@ -98,14 +116,14 @@ impl Playback {
         self.outlet.begin(StatusCode::from_u16(self.response.status).unwrap_or(StatusCode::BAD_GATEWAY), headers);
     }
 
-    fn event(&mut self, event: String) {
+    fn event(&mut self, event: String) -> Written {
         if !std::mem::replace(&mut self.begun, true) {
             self.begin("text/event-stream");
             if self.response.message.is_object() {
                 self.outlet.send(emit::start(&self.response.message));
             }
         }
-        self.outlet.send(event);
+        self.outlet.send_with_receipt(event)
     }
 
     fn revealed(&self, index: usize, locals: &Locals) -> Value {
@@ -120,10 +138,10 @@ impl Playback {
         }
     }
 
-    pub fn usage(&mut self) {
-        if self.streams && (!self.response.cut || self.response.message["stop_reason"].is_string()) {
-            self.event(emit::delta(&self.response.message));
-        }
+    /// The client shows no sign of having counted a usage, so it has to be written before anything else is sent.
+    pub fn usage(&mut self) -> Option<Written> {
+        let is_sent = self.streams && (!self.response.cut || self.response.message["stop_reason"].is_string());
+        is_sent.then(|| self.event(emit::delta(&self.response.message)))
     }
 
     /// Ends the response. If it was the client that hung up, the connection is returned, to be held until it does so again.

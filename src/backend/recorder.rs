@@ -7,11 +7,12 @@ use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::Step;
+use super::outlet::Playback;
 use super::roster::{Roster, Sender, Spawn};
 use crate::trial::{
     Call, Count, Ending, Journal, Moment, Notice, Request, Response, ResultMessage, Role, Said, Store, ToolCall, Trial,
 };
-use crate::wire::line::{Line, TurnResult};
+use crate::wire::line::{Line, TurnResult, is_printed};
 use crate::wire::{Charges, Fact, Locals, Outcome, Parsed, is_agent_tool, rewrite_strings};
 
 /// What a line of the client meant for the trial. Tools and agents are known by their index.
@@ -36,6 +37,8 @@ pub struct Recorder {
     tools: FxHashMap<SmolStr, usize>,
     /// The tool call that last started or resumed each subagent.
     started_by: FxHashMap<usize, usize>,
+    /// How many blocks of each response the client has printed, by the response's id.
+    printed: FxHashMap<SmolStr, usize>,
     /// How the trial ends if the last result so far is its last.
     pub(super) ending: Option<Ending>,
     pub client_version: Option<String>,
@@ -43,7 +46,7 @@ pub struct Recorder {
 
 impl Recorder {
     pub fn new(trial: Trial, locals: Locals, journal: Option<Journal>, texts: Option<Arc<Store>>) -> Self {
-        let (last, tools, started_by) = Default::default();
+        let (last, tools, started_by, printed) = Default::default();
         Self {
             trial,
             locals,
@@ -54,6 +57,7 @@ impl Recorder {
             last,
             tools,
             started_by,
+            printed,
             ending: None,
             client_version: None,
         }
@@ -80,6 +84,21 @@ impl Recorder {
     /// Whether the client runs a tool of its own, which can take any time.
     pub fn runs_own_tool(&self, is_own: impl Fn(&str) -> bool) -> bool {
         self.trial.tools.iter().any(|tool| tool.ended.is_none() && !is_agent_tool(&tool.name) && is_own(&tool.name))
+    }
+
+    /// Whether the client is yet to print a block that it has been sent of `call`.
+    pub(super) fn owes_line(&self, call: usize, playback: &Playback) -> bool {
+        let (call, response) = (&self.trial.calls[call], &playback.response);
+        let sent = call.response.iter().flat_map(|so_far| &so_far.content).filter(|said| is_printed(&said.block));
+        let printed = response.message["id"].as_str().map(|id| self.printed.get(id).copied().unwrap_or(0));
+        let is_shown = self.trial.results.is_some() && self.trial.agents[call.agent].role != Role::Side;
+        is_shown && playback.streams && !response.cut && printed.is_some_and(|printed| printed < sent.count())
+    }
+
+    /// Whether the client has a `max_budget_usd`. It looks at that as it prints a block, so a usage that is sent
+    /// before then is counted or not by chance.
+    pub(super) fn has_budget(&self) -> bool {
+        self.trial.settings["max_budget_usd"].is_number()
     }
 
     pub(super) fn identify(&mut self, sender: &Sender, request: &Parsed, ms: u64) -> Option<usize> {
@@ -208,7 +227,7 @@ impl Recorder {
             Line::Returned(tools) => {
                 return tools.iter().filter_map(|(id, outcome)| self.tool_back(id, Some(*outcome), ms)).collect();
             }
-            Line::Hook { tool, .. } => self.tool_back(&tool, None, ms),
+            Line::Hook { tool, capped, .. } => self.tool_back(&tool, capped.then_some(Outcome::Capped), ms),
             Line::Result(result) => Some(self.result(result, ms)),
             Line::TaskStarted { task, tool, agent_type, background } => self.tool(&tool).map(|index| {
                 let spawn = Spawn {
@@ -238,6 +257,10 @@ impl Recorder {
                 });
                 Event::Ended { agent, tool }
             }),
+            Line::Said(response) => {
+                *self.printed.entry(response).or_default() += 1;
+                None
+            }
             Line::Init { version } => {
                 self.client_version = version;
                 None
@@ -265,13 +288,19 @@ impl Recorder {
 
     /// Fills in what can only be told at the end.
     pub(super) fn conclude(&mut self) {
-        let trial = &mut self.trial;
+        let (has_budget, trial) = (self.has_budget(), &mut self.trial);
         for (&index, &(call, _)) in &self.last {
             let agent = &mut trial.agents[index];
             agent.ended_ms = agent.ended_ms.or(trial.calls[call].ended.map(|end| end.ms));
             // Without the client's lines, only the acknowledgement tells how a subagent ran.
             let outcome = agent.spawn.as_ref().and_then(|spawn| trial.tools[*self.tools.get(spawn)?].outcome);
             agent.background = agent.background.or(outcome.map(|outcome| outcome == Outcome::Launched));
+        }
+        // An idle CLI that finds its budget spent stops its subagents, and prints no result to say so.
+        let last_result = trial.results.iter().flatten().map(|result| result.at).max();
+        let was_stopped = |notice: &Notice| trial.agents[notice.agent].failed && Some(notice.at) > last_result;
+        if trial.ending == Ending::Completed && has_budget && trial.notices.iter().any(was_stopped) {
+            trial.ending = Ending::MaxBudget;
         }
         // Each session keeps a running total of its own.
         let totals: FxHashMap<_, _> =

@@ -12,7 +12,7 @@ use super::follow::{self, awaited, mismatch};
 use super::outlet::Playback;
 use super::prompt::{Prompt, Turnstile};
 use super::remeter::Remeter;
-use super::{Arrival, Backend, Event, Exchange, Outlet, Recorder, Step, answer_offline};
+use super::{Arrival, Backend, Event, Exchange, Outlet, Recorder, Step, Written, answer_offline};
 use crate::clock::{Mark, recorded_order};
 use crate::trial::{Call, Count, Ending, ResultMessage, Role, Trial};
 use crate::wire::{Charges, Parsed, usage_json};
@@ -40,6 +40,7 @@ pub struct Replay<'a> {
     abandoned: Vec<Outlet>,
     remeter: Remeter,
     now_ms: u64,
+    writing: Option<Written>,
 }
 
 impl<'a> Replay<'a> {
@@ -47,7 +48,20 @@ impl<'a> Replay<'a> {
         let orders = recorded_order(recording).into_iter().map(VecDeque::from).collect();
         let (turnstiles, printed, arrived, playing, held, abandoned, remeter) = Default::default();
         let cast = Cast::new(recording);
-        Self { recording, orders, cast, turnstiles, printed, arrived, playing, held, abandoned, remeter, now_ms: 0 }
+        Self {
+            recording,
+            orders,
+            cast,
+            turnstiles,
+            printed,
+            arrived,
+            playing,
+            held,
+            abandoned,
+            remeter,
+            now_ms: 0,
+            writing: None,
+        }
     }
 
     fn turnstile(&mut self, recorder: &Recorder, lead: usize) -> Option<&mut Turnstile> {
@@ -93,7 +107,23 @@ impl<'a> Replay<'a> {
     /// Whether everything that led to the last result has been released.
     fn awaits_last_result(&self) -> bool {
         let last = self.recording.results.as_ref().and_then(|results| results.len().checked_sub(1)).map(Mark::Result);
-        self.orders.iter().all(|order| order.iter().skip(1).all(|mark| Some(*mark) != last))
+        self.orders.iter().all(|order| {
+            let mut from_next_release =
+                order.iter().skip_while(|mark| matches!(mark, Mark::Notice(_) | Mark::Refusal(_) | Mark::Result(_)));
+            from_next_release.all(|mark| Some(*mark) != last)
+        })
+    }
+
+    /// Whether the usage of the call `original`, if it went out now, might be counted at another point than it was.
+    fn could_be_overtaken(&self, recorder: &Recorder, original: usize) -> bool {
+        let is_leads = |call: usize| self.recording.agents[self.recording.calls[call].agent].role == Role::Lead;
+        // Only of a modelled trial, which has no date, is it known that the client looked at its budget first.
+        let checks_first = recorder.has_budget() && self.recording.started.is_none();
+        self.playing.iter().any(|(&other, playing)| {
+            // A client with blocks of its lead still to read would read on to the end, and print its total, first.
+            let matters = if other == original { checks_first } else { is_leads(other) && !is_leads(original) };
+            matters && recorder.owes_line(playing.call, &playing.playback)
+        })
     }
 
     /// Releases `mark`, or sees that it has happened. Returns false if it must be waited for.
@@ -114,7 +144,10 @@ impl<'a> Replay<'a> {
                 }
             }
             Mark::Usage(original) => {
-                self.playing.get_mut(&original).into_iter().for_each(|playing| playing.playback.usage())
+                if self.could_be_overtaken(recorder, original) {
+                    return Ok(false);
+                }
+                self.writing = self.playing.get_mut(&original).and_then(|playing| playing.playback.usage());
             }
             Mark::End(original) => {
                 if let Some(Playing { call, playback, bill }) = self.playing.remove(&original) {
@@ -236,17 +269,20 @@ impl Backend for Replay<'_> {
         answer_offline(exchange, counted.as_ref(), &self.recording.token_counts);
     }
 
-    fn advance(&mut self, recorder: &mut Recorder) -> Step {
+    fn advance(&mut self, recorder: &mut Recorder) -> Result<Option<Written>, Ending> {
         for root in 0..self.orders.len() {
             while let Some(&mark) = self.orders[root].front()
                 && self.pass(recorder, mark)?
             {
                 self.orders[root].pop_front();
+                if self.writing.is_some() {
+                    return Ok(self.writing.take());
+                }
             }
         }
         self.orders.retain(|order| !order.is_empty());
         self.let_through(recorder);
-        Ok(())
+        Ok(None)
     }
 
     fn stalled(&self, recorder: &Recorder) -> Option<Ending> {
@@ -258,6 +294,13 @@ impl Backend for Replay<'_> {
     }
 
     fn finish(&mut self, recorder: &mut Recorder) {
+        // A client that stops at its cap can leave out its last steps. The calls behind them still end as they did.
+        if recorder.trial.ending == Ending::MaxBudget && self.recording.ending == Ending::MaxBudget {
+            let mut left = std::mem::take(&mut self.orders).into_iter().flatten();
+            if let Err(ending) = left.try_for_each(|mark| self.pass(recorder, mark).map(drop)) {
+                recorder.trial.ending = ending;
+            }
+        }
         let trial = &mut recorder.trial;
         let is_needed = |call: &&usize| self.recording.agents[self.recording.calls[**call].agent].role != Role::Side;
         let unasked = self.cast.to_come().chain(self.arrived.keys()).filter(is_needed).min();

@@ -9,7 +9,7 @@ use smol_str::SmolStr;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
-use super::{Event, Flow, Outlet, Prompt, Recorder, Sender};
+use super::{Event, Flow, Outlet, Prompt, Recorder, Sender, Written};
 use crate::meter::{Meter, Prefix};
 use crate::pricing::Prices;
 use crate::trial::Ending;
@@ -87,8 +87,8 @@ pub trait Backend: Send {
 
     fn pause(&mut self, _ms: u64) {}
 
-    /// Releases whatever has become due.
-    fn advance(&mut self, recorder: &mut Recorder) -> Step;
+    /// Releases whatever has become due. If it returns a piece that is being written, it has more to do after that.
+    fn advance(&mut self, recorder: &mut Recorder) -> Result<Option<Written>, Ending>;
 
     /// The ending for a client that does not do what the backend is waiting for, if it should do so at once.
     fn stalled(&self, _recorder: &Recorder) -> Option<Ending> {
@@ -133,7 +133,7 @@ impl<'a> Session<'a> {
             let left = limit.map_or(STALL, |limit| limit.saturating_sub(began.elapsed()));
             let step = match tokio::time::timeout(left.min(STALL), inputs.recv()).await {
                 _ if left.is_zero() => Err(self.timed_out(limit.unwrap_or_default())),
-                Ok(Some(input)) => self.take(input),
+                Ok(Some(input)) => self.take(input).await,
                 Ok(None) => Err(Ending::Interrupted),
                 Err(_) if left < STALL => Ok(()),
                 Err(_) => self.backend.stalled(&self.recorder).map_or(Ok(()), Err),
@@ -154,7 +154,7 @@ impl<'a> Session<'a> {
         Ending::Failed(format!("it timed out after {} s (`timeout_s` allows more){awaited}", limit.as_secs()))
     }
 
-    fn take(&mut self, input: Input) -> Step {
+    async fn take(&mut self, input: Input) -> Step {
         let (recorder, backend) = (&mut self.recorder, &mut self.backend);
         match input {
             Input::Message(arrival) => self.unplaced.push(*arrival),
@@ -187,6 +187,9 @@ impl<'a> Session<'a> {
                 None => self.unplaced.push(arrival),
             }
         }
-        backend.advance(recorder)
+        while let Some(written) = backend.advance(recorder)? {
+            let _ = tokio::time::timeout(STALL, written).await;
+        }
+        Ok(())
     }
 }

@@ -133,9 +133,7 @@ impl<'a> Evidence<'a> {
     /// A subagent starts after its spawn, and under a cap a spawn finds the places that it found before.
     fn order_spawns(&mut self) {
         let trial = self.trial;
-        let mut facts = (0..trial.calls.len()).flat_map(|call| trial.new_blocks(call)).flat_map(|block| &block.facts);
-        let told = facts.find_map(|fact| if let Fact::Cap { places } = fact { Some(*places) } else { None });
-        let cap = told.or_else(|| trial.settings["max_concurrent"].as_u64()?.try_into().ok());
+        let cap = trial.cap_met().or_else(|| trial.settings["max_concurrent"].as_u64()?.try_into().ok());
         // The tasks of earlier spawns, but for those whose place a later spawn is known to have found free.
         let mut running = Vec::<Task>::new();
         for (index, tool) in trial.tools.iter().enumerate() {

@@ -54,7 +54,12 @@ pub(super) fn order(trial: &Trial, steps: &[Vec<(u32, Mark)>], graph: &mut Graph
             graph.rule(Mark::Usage(call), gate, Total);
             let later = &steps[trial.calls[call].agent];
             let later = &later[later.partition_point(|(order, _)| *order < ended(call))..];
-            let receipt = later.iter().find(|(_, mark)| matches!(mark, Mark::Request(_) | Mark::Notice(_)));
+            // An agent that ends with tools under way has been stopped, which its response did not cause.
+            let ends_turn =
+                || trial.calls[call].response.as_ref().is_none_or(|said| said.message["stop_reason"] != "tool_use");
+            let receipt = later
+                .iter()
+                .find(|(_, mark)| matches!(mark, Mark::Request(_)) || matches!(mark, Mark::Notice(_)) && ends_turn());
             receipt.iter().for_each(|(_, receipt)| graph.rule(*receipt, gate, Receipt));
         }
         *previous = Some(mark);

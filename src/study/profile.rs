@@ -9,7 +9,7 @@ use crate::runner::{self, Options, Progress};
 use crate::scenario::{Document, Scenario, Subagents, Variant};
 use crate::sim::{Detail, Frame, Lifetimes, ModelProfile, PROFILED_TOOLS, Profile, Shape, simulate};
 use crate::trial::{Role, Trial};
-use crate::wire::{AGENT_TOOL, Block, Fact, Kind, Size};
+use crate::wire::{AGENT_TOOL, Block, Kind, Size};
 
 const ALIASES: [&str; 4] = ["", "haiku", "opus", "sonnet"];
 /// Stands for every model that the CLI does not know.
@@ -150,7 +150,6 @@ impl Prober<'_> {
         let trials: Vec<_> =
             self.run(others.into_iter().chain(named).collect()).await?.into_iter().map(|(_, trial)| trial).collect();
         let (crowd, nested) = (&trials[0], &trials[1]);
-        let mut facts = (0..crowd.calls.len()).flat_map(|call| crowd.new_blocks(call)).flat_map(|block| &block.facts);
         let is_long = |trial: &Trial, role| {
             trial.calls.iter().any(|call| trial.agents[call.agent].role == role && call.tokens().cache_write_1h > 0)
         };
@@ -159,7 +158,7 @@ impl Prober<'_> {
         let characters = whole.len() * described as usize / Size::of(&whole).1 as usize;
         Ok(Profile {
             max_description: Some(characters).filter(|&kept| kept < whole.len() * 9 / 10),
-            max_concurrent: facts.find_map(|fact| if let Fact::Cap { places } = fact { Some(*places) } else { None }),
+            max_concurrent: crowd.cap_met(),
             max_depth: nested.depth(nested.agents.len() - 1),
             subscription: Lifetimes {
                 lead: is_long(&trials[2], Role::Lead),

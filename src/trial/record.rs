@@ -9,7 +9,7 @@ use smol_str::SmolStr;
 
 use super::{Call, Count, Moment};
 use crate::pricing::{Cost, Prices};
-use crate::wire::{Block, Outcome, is_default};
+use crate::wire::{Block, Fact, Outcome, is_default};
 
 /// Everything that analysis and reports know about one execution.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -250,6 +250,12 @@ impl Trial {
     /// How many spawns lie between `agent` and its lead.
     pub fn depth(&self, agent: usize) -> usize {
         std::iter::successors(self.agents[agent].parent, |&above| self.agents[above].parent).count()
+    }
+
+    /// The concurrency cap, as the client's first refusal gives it.
+    pub fn cap_met(&self) -> Option<usize> {
+        let mut facts = (0..self.calls.len()).flat_map(|call| self.new_blocks(call)).flat_map(|block| &block.facts);
+        facts.find_map(|fact| if let Fact::Cap { places } = fact { Some(*places) } else { None })
     }
 
     /// The lead's last words: the last result that has any, or else its last response.

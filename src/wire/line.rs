@@ -35,12 +35,16 @@ pub enum Line {
         task: SmolStr,
         failed: bool,
     },
+    /// One more block of the response with this id has been taken in, of those that [`is_printed`].
+    Said(SmolStr),
     /// Tool calls have come back.
     Returned(Vec<(SmolStr, Outcome)>),
     /// agentfare's own hook has fired, and the CLI waits for [`hook_reply`].
     Hook {
         request: String,
         tool: SmolStr,
+        /// A CLI that stops at its budget prints no more results, so this can be the only word of a refusal.
+        capped: bool,
     },
     /// The same hook, for a prompt or a notification that the lead is about to take up.
     Prompted {
@@ -90,6 +94,7 @@ impl Line {
                 Self::TaskEnded { task: text(&line["task_id"])?, failed: line["status"] != "completed" }
             }
             ("result", subtype) => Self::Result(TurnResult::of(line, subtype)),
+            ("assistant", _) if is_printed(&line["message"]["content"][0]) => Self::Said(text(&line["message"]["id"])?),
             ("user", _) => {
                 // A fork's history begins with a made-up result of its own spawn, which some versions print.
                 let returned = |block: &Value| {
@@ -98,11 +103,7 @@ impl Line {
                         outcome(block["is_error"] == true, &result_text(&block["content"])),
                     ))
                 };
-                // A fork begins with a made-up result for the call that started it.
-                let is_real = |block: &&Value| block["tool_use_id"] != line["parent_tool_use_id"];
-                Self::Returned(
-                    line["message"]["content"].as_array()?.iter().filter(is_real).filter_map(returned).collect(),
-                )
+                Self::Returned(line["message"]["content"].as_array()?.iter().filter_map(returned).collect())
             }
             ("control_request", _) => {
                 let request = line["request_id"].as_str()?.to_owned();
@@ -113,7 +114,11 @@ impl Line {
                         session: text(&input["session_id"]).unwrap_or_default(),
                         is_pause: super::pause::is_asked_about(line),
                     },
-                    true => Self::Hook { request, tool: text(&input["tool_use_id"]).unwrap_or_default() },
+                    true => Self::Hook {
+                        request,
+                        tool: text(&input["tool_use_id"]).unwrap_or_default(),
+                        capped: input["error"].as_str().is_some_and(|error| outcome(true, error) == Outcome::Capped),
+                    },
                     false => Self::Asked { request },
                 }
             }
@@ -140,6 +145,11 @@ impl TurnResult {
             text: line["result"].as_str().map_or_else(errors, str::to_owned),
         }
     }
+}
+
+/// Whether the CLI is sure to print a line for this block of a response, as soon as the block ends.
+pub fn is_printed(block: &Value) -> bool {
+    block["type"] == "tool_use" || block["text"].as_str().is_some_and(|text| !text.trim().is_empty())
 }
 
 /// The CLI adds floats, so the last digits of its total depend on the order in which its calls ended.

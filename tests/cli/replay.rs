@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use agentfare::trial::Trial;
+use agentfare::trial::{ResultMessage, Trial};
 use serde_json::{Value, json};
 
 use crate::desk::{Desk, alone, ask, assemble, race, repeats, shell, trials};
@@ -21,17 +21,19 @@ fn replay(desk: &Desk) -> Command {
 }
 
 /// What a replay must reproduce: the calls with their charges and times, and the results with their running costs.
-fn outcome(trial: &Trial) -> Value {
+/// In a `close_race` a subagent can end just as an empty result is printed, whose total docs/live.md does not promise.
+fn outcome(trial: &Trial, close_race: bool) -> Value {
     let mut calls: Vec<_> = trial.calls.iter().collect();
     calls.sort_by_key(|call| (&trial.agents[call.agent].spawn, call.sent.order));
     let calls = calls.iter().map(|call| json!([call.sent.ms, call.charges, call.count]).to_string());
-    let results =
-        trial.results.iter().flatten().map(|result| json!([result.turns, result.total_cost_usd, result.text]));
+    let total = |result: &ResultMessage| result.total_cost_usd.filter(|_| result.turns > 0 || !close_race);
+    let results = trial.results.iter().flatten().map(|result| json!([result.turns, total(result), result.text]));
     json!({"results": results.collect::<Value>(), "answer": trial.answer(), "calls": calls.collect::<Value>()})
 }
 
 /// Replays four at a time. Returns the turn count of each result.
-fn replays_exactly(desk: &Desk) -> Vec<u32> {
+fn replays_exactly(desk: &Desk, close_race: bool) -> Vec<u32> {
+    let outcome = |trial: &Trial| outcome(trial, close_race);
     let (count, out) = (repeats(4), desk.path("replays"));
     replay(desk).args(["--jobs=4", &format!("--trials={count}"), "--out"]).arg(&out).exits(0);
     let (recording, replays) = (trials(&desk.run()).remove(0), trials(&out));
@@ -47,14 +49,14 @@ fn replays_exactly(desk: &Desk) -> Vec<u32> {
 #[test]
 fn subagents_that_finish_within_300_ms_of_each_other_replay_exactly() {
     for version in [NEW, OLD] {
-        replays_exactly(&recorded(Desk::new(), version, race(0, &[330, 200, 500, 240])));
+        replays_exactly(&recorded(Desk::new(), version, race(0, &[330, 200, 500, 240])), true);
     }
 }
 
 #[test]
 fn subagents_that_finish_as_the_leads_turn_ends_replay_exactly() {
     for version in [NEW, OLD] {
-        replays_exactly(&recorded(Desk::new(), version, race(20, &[0, 18, 22, 60])));
+        replays_exactly(&recorded(Desk::new(), version, race(20, &[0, 18, 22, 60])), true);
     }
 }
 
@@ -65,7 +67,7 @@ fn notifications_that_woke_the_lead_together_do_so_again() {
         [[hooks.SubagentStop]]\nhooks = [{ type = 'command', command = 'mktemp ended.XXXXXX' }]";
     let desk = recorded(Desk::with("", hook), NEW, race(0, &[100, 0, 50, 0]));
     std::fs::copy(Desk::new().scenario(), desk.scenario()).unwrap();
-    assert!(replays_exactly(&desk).contains(&0));
+    assert!(replays_exactly(&desk, false).contains(&0));
 }
 
 #[test]
@@ -75,7 +77,7 @@ fn a_subagent_that_ended_while_the_lead_was_waking_is_counted_as_late_again() {
         [[hooks.UserPromptSubmit]]\nhooks = [{ type = 'command', command = 'test -e rested && sleep 2; true' }]";
     let desk = recorded(Desk::with("", hooks), NEW, race(0, &[0, 0, 0, 4200]));
     std::fs::copy(Desk::new().scenario(), desk.scenario()).unwrap();
-    replays_exactly(&desk);
+    replays_exactly(&desk, false);
 }
 
 #[test]
@@ -87,7 +89,7 @@ fn spawns_that_raced_for_a_place_under_a_cap_come_back_as_they_did() {
         ),
         turn => says(format!("Turn {turn}.")),
     });
-    replays_exactly(&desk);
+    replays_exactly(&desk, true);
 }
 
 #[test]

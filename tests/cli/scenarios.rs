@@ -3,10 +3,12 @@
 use std::fs;
 use std::process::Command;
 
+use std::path::Path;
+
 use agentfare::study::find_scenarios;
 use serde_json::json;
 
-use crate::support::{Exits, NEW, OLD, Ran, agentfare, claude, mock, root};
+use crate::support::{Exits, Folder, NEW, OLD, Ran, agentfare, claude, mock, root};
 
 /// Checks one variant of a copy of the scenarios, in whose `file` the first `old` has become `new`.
 #[track_caller]
@@ -106,21 +108,50 @@ fn big_read_fails_once_the_files_are_small() {
         .says("cost_usd as a multiple of solo's");
 }
 
+/// Records on `mock`, lets `doctor` change the stored run, and holds the replay's rows to the recording's.
+fn replays_exactly(scenario: &Path, options: &[&str], code: i32, doctor: impl Fn(&Folder)) -> Ran {
+    let run = Folder::new();
+    let ran = mock(scenario, NEW).args(options).arg("--out").arg(&*run).exits(code);
+    doctor(&run);
+    let mut replay = agentfare();
+    replay
+        .arg("run")
+        .arg(scenario)
+        .args(options)
+        .args(["--backend", "replay", "--format", "json", "--from"])
+        .arg(&*run);
+    let (replayed, recorded) = (replay.exits(code).json(), ran.json());
+    for (index, row) in recorded["rows"].as_array().unwrap().iter().enumerate() {
+        for (field, value) in row.as_object().unwrap() {
+            let place = format!("{field} of {} in {}", row["variant"], scenario.display());
+            assert_eq!(&replayed["rows"][index][field], value, "{place}");
+        }
+    }
+    ran
+}
+
 #[test]
 fn every_scenario_replays_exactly() {
     for scenario in find_scenarios(&root().join("scenarios")).unwrap() {
-        let run = tempfile::tempdir().unwrap();
-        let recorded = mock(&scenario, NEW).arg("--out").arg(run.path()).exits(0);
-        let mut replay = agentfare();
-        replay.arg("run").arg(&scenario).args(["--backend", "replay", "--format", "json", "--from"]).arg(run.path());
-        let (replayed, recorded) = (replay.exits(0).json(), recorded.json());
-        for (index, row) in recorded["rows"].as_array().unwrap().iter().enumerate() {
-            for (field, value) in row.as_object().unwrap() {
-                let place = format!("{field} of {} in {}", row["variant"], scenario.display());
-                assert_eq!(&replayed["rows"][index][field], value, "{place}");
-            }
-        }
+        replays_exactly(&scenario, &[], 0, |_| {});
     }
+}
+
+#[test]
+fn calls_in_flight_end_as_recorded_when_the_cli_stops_at_its_budget_a_step_sooner() {
+    replays_exactly(Path::new("scenarios/limits"), &["--variant=budget-foreground"], 0, |run| {
+        // A step that the CLI will not take, just before its last result.
+        let mut trial = agentfare::trial::Run::open(run).unwrap().trials.remove(0);
+        let (at, tool) = (trial.tools.last().unwrap().ended.unwrap(), trial.tools[0].id.clone());
+        trial.notices.push(agentfare::trial::Notice { agent: 1, tool, at });
+        run.write("trials/0001.json", serde_json::to_vec(&trial).unwrap());
+    });
+}
+
+#[test]
+fn an_idle_cli_that_stops_nested_subagents_at_its_budget_has_not_completed() {
+    let options = ["--variant=no-cap", "--set=max_budget_usd=0.07", "--set=script.delegation_depth=3"];
+    replays_exactly(Path::new("scenarios/limits"), &options, 1, |_| {}).says("stopped at max_budget_usd");
 }
 
 #[test]
