@@ -6,7 +6,7 @@ use agentfare::meter::{Cache, Meter, Prefix};
 use agentfare::pricing::Prices;
 use agentfare::report::{self, Format};
 use agentfare::scenario::Scenario;
-use agentfare::sim::{Detail, Profile, simulate};
+use agentfare::sim::{Detail, Profile, Simulator};
 use agentfare::trial::{Provenance, Run, Trial};
 use agentfare::wire::{Assembler, Reader};
 use criterion::{Criterion, criterion_group, criterion_main};
@@ -55,10 +55,7 @@ fn background(items: usize) -> impl Fn() -> Trial {
         Scenario::load("scenarios/orders", &[format!("script.item_count={items}").parse().unwrap()]).unwrap();
     let (variant, profile) =
         (scenario.select(&["background".to_owned()]).unwrap().variants.remove(0), Profile::of(None).unwrap());
-    move || {
-        simulate(&variant, variant.settings.script.as_ref().unwrap(), &profile, Prices::built_in(), Detail::Whole)
-            .unwrap()
-    }
+    move || Simulator::new(&profile, Prices::built_in(), Detail::Whole).run(&variant).unwrap()
 }
 
 fn sim(bench: &mut Criterion) {

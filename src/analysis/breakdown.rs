@@ -36,7 +36,7 @@ impl Breakdown {
     }
 
     pub fn of_trial(self, trial: &Trial, prices: &Prices) -> Parts {
-        let charges = trial.calls.iter().flat_map(|call| call.charges.iter().map(move |charge| (call, charge)));
+        let charges = trial.charges();
         let cost = |call, charge| prices.cost(charge, trial.date_of(call)).known;
         match self {
             Self::Cause => total(Cause::ALL.map(|cause| cause.name().into()).into_iter().zip(causes(trial, prices))),

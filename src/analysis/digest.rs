@@ -162,14 +162,9 @@ impl Digest {
 
 impl AgentDigest {
     fn add(&mut self, charge: &Charge) {
-        let summed = Charge { summed: charge.summed || charge.tokens.prompt() <= SHORT_PROMPT, ..charge.clone() };
-        let rate = |charge: &Charge| Charge { tokens: Tokens::default(), web_searches: 0, ..charge.clone() };
-        match self.charges.iter_mut().find(|sum| sum.summed && rate(sum) == rate(&summed)) {
-            Some(sum) => {
-                (sum.tokens, sum.web_searches) =
-                    (sum.tokens + charge.tokens, sum.web_searches.saturating_add(charge.web_searches))
-            }
-            None => self.charges.push(summed),
+        let summed = charge.summed || charge.tokens.prompt() <= SHORT_PROMPT;
+        if !(summed && self.charges.iter_mut().any(|sum| sum.absorb(charge))) {
+            self.charges.push(Charge { summed, ..charge.clone() });
         }
     }
 

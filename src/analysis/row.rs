@@ -85,11 +85,7 @@ impl<'a> Row<'a> {
 
     /// Whether every token of the complete trials was counted.
     pub fn is_counted(&self) -> bool {
-        self.complete().all(|Scored { trial, .. }| {
-            trial.gaps.is_empty()
-                && !trial.agents.iter().any(|agent| agent.unseen)
-                && !trial.calls.iter().any(|call| matches!(call.count, Count::AtLeast | Count::Unknown))
-        })
+        self.complete().all(|scored| scored.trial.is_counted())
     }
 
     /// The mean of the client's own totals.

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use rust_decimal::prelude::ToPrimitive;
 
 use crate::pricing::{Bound, Cost, Prices, canonical_model};
-use crate::trial::{Agent, Call, Count, Role, Trial};
+use crate::trial::{Agent, Call, Role, Trial};
 use crate::wire::{Charge, Tokens};
 
 /// What some agents spent together.
@@ -82,7 +82,7 @@ impl<'a> Split<'a> {
         let unattributed: BTreeSet<&str> = trial.calls.iter().filter(is_sum).map(|call| call.model.as_str()).collect();
         for call in &trial.calls {
             let (agent, date) = (&mut agents[call.agent], trial.date_of(call));
-            let uncounted = uncounted_if(matches!(call.count, Count::AtLeast | Count::Unknown));
+            let uncounted = uncounted_if(!call.is_counted());
             if agent.calls == 0 && trial.agents[call.agent].role.is_subagent() {
                 let request = |charge: &Charge| Charge {
                     tokens: Tokens { output: 0, ..charge.tokens },
@@ -109,7 +109,7 @@ impl<'a> Split<'a> {
                 };
             }
         }
-        let missing = uncounted_if(!trial.gaps.is_empty() || trial.agents.iter().any(|agent| agent.unseen));
+        let missing = uncounted_if(!trial.has_every_call());
         models.values_mut().for_each(|model| model.cost += missing);
         for (agent, part) in trial.agents.iter().zip(&mut agents) {
             let unseen = agent.unseen || agent.role.is_subagent() && part.calls == 0 && !unattributed.is_empty();

@@ -7,7 +7,7 @@ use rust_decimal::Decimal;
 
 use crate::meter::{Meter, Prefix};
 use crate::pricing::{Bound, Cost, Prices};
-use crate::trial::{Count, Trial};
+use crate::trial::Trial;
 use crate::wire::{Charge, Kind, Size, Tokens};
 
 pub const DEFAULT_BUDGET: Decimal = Decimal::ONE;
@@ -52,7 +52,7 @@ impl Budget {
     pub fn count_call(&self, trial: &Trial, index: usize) {
         let call = &trial.calls[index];
         self.count(&call.charges);
-        if matches!(call.count, Count::AtLeast | Count::Unknown) {
+        if !call.is_counted() {
             let meter = Meter::new(&call.model, &self.prices);
             let said = call.response.iter().flat_map(|response| &response.content);
             let output = said.map(|said| meter.content(Kind::Text, Size::of(&said.block.to_string()))).sum();

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{Event, Recorder};
 use crate::clock::Mark;
 use crate::trial::{Role, Trial};
-use crate::wire::{Block, Fact, Kind, Outcome, View, opening};
+use crate::wire::{Block, Fact, Kind, Outcome, View, opening, turn};
 
 /// The recorded agent that `agent` of the replay stands for. `first_call` is `None` for those that are taken.
 pub(super) fn counterpart(
@@ -66,7 +66,7 @@ fn news<'a>(trial: &Trial, blocks: impl DoubleEndedIterator<Item = &'a Block>) -
 
 /// A request in a line.
 pub(super) fn summary<'a>(trial: &Trial, blocks: impl DoubleEndedIterator<Item = &'a Block> + Clone) -> String {
-    let turn = blocks.clone().filter(|block| block.opens && block.kind.is_output()).count() + 1;
+    let turn = turn(blocks.clone()) + 1;
     let news = news(trial, blocks).into_iter().collect::<Vec<_>>();
     format!("turn {turn}, with {}", if news.is_empty() { "a prompt".to_owned() } else { news.join(", ") })
 }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::outlet::Playback;
 use super::{Input, answer_offline};
 use crate::trial::{Response, Run};
-use crate::wire::{Locals, View, opening};
+use crate::wire::{Locals, View, opening, turn};
 
 struct Entry {
     model: String,
@@ -37,9 +37,9 @@ impl Lookup {
         let mut entries = FxHashMap::<_, Vec<_>>::default();
         for trial in &run.trials {
             for (index, call) in trial.calls.iter().enumerate().filter(|(_, call)| call.request.is_some()) {
-                let Some(response) = call.response.clone() else { continue };
+                let Some(response) = call.response.as_deref().cloned() else { continue };
                 let blocks = trial.blocks(index);
-                let turn = blocks.iter().filter(|block| block.opens && block.kind.is_output()).count();
+                let turn = turn(blocks.iter().copied());
                 let tail = blocks.iter().rev().take(TAIL).map(|block| (block.exact, block.hash)).collect();
                 let entry = Entry {
                     model: call.model.to_string(),

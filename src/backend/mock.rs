@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use tokio::sync::oneshot;
 
 use super::outlet::Playback;
-use super::script::{RESUME_TOOL, Scripted};
+use super::script::{Phrasebook, RESUME_TOOL, Scripted};
 use super::{Arrival, Backend, Event, Recorder, Step, Written};
 use crate::clock::{Agenda, Ledger, ToolKind, startup_ms, tool_ms};
 use crate::pricing::Prices;
@@ -13,7 +13,7 @@ use crate::scenario::{Script, Settings};
 use crate::trial::{Break, Count, Ending, Moment, Response, Role, Said, Trial};
 use crate::wire::{Charge, Charges, Fact, Kind, is_agent_tool};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug)]
 enum Due {
     Block { call: usize, index: usize },
     End { call: usize },
@@ -57,8 +57,10 @@ pub struct Mock<'a> {
 impl<'a> Mock<'a> {
     pub fn new(settings: &'a Settings, script: &'a Script, prices: &'a Prices) -> Self {
         let (ledger, arrived, called, playing, held, launched, spent, stopping, writing) = Default::default();
-        let (model, agenda) =
-            (Scripted::new(settings, script, prices), Agenda::starting_at(startup_ms(&settings.latency)));
+        let (model, agenda) = (
+            Scripted::new(settings, script, prices, Phrasebook::default()),
+            Agenda::starting_at(startup_ms(&settings.latency)),
+        );
         Self {
             settings,
             prices,

@@ -193,7 +193,7 @@ impl Recorder {
         let ended = Some(self.moment(ms));
         let call = &mut self.trial.calls[index];
         response.content = call.response.take().unwrap_or_default().content;
-        (call.response, call.ended, (call.charges, call.count)) = (Some(response), ended, bill);
+        (call.response, call.ended, (call.charges, call.count)) = (Some(response.into()), ended, bill);
         if call.failed() {
             self.roster.call_failed(call.agent);
         }

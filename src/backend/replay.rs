@@ -195,7 +195,7 @@ impl<'a> Replay<'a> {
         let call = recorder.open(agent, &arrival.request, recorded.sent.ms)?;
         recorder.trial.calls[call].begun_ms = recorded.begun_ms;
         let bill = self.remeter.bill(self.recording, original, &recorder.trial, call);
-        let mut response = recorded.response.clone().unwrap_or_default();
+        let mut response = recorded.response.as_deref().cloned().unwrap_or_default();
         // The client keeps its own total from the usage, so it is told the new one.
         if let (Count::Remetered { .. }, [charge], Some(message)) =
             (&bill.1, bill.0.as_slice(), response.message.as_object_mut())

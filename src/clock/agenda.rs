@@ -7,13 +7,14 @@ use std::collections::BinaryHeap;
 #[derive(Debug)]
 pub struct Agenda<E> {
     now_ms: u64,
-    added: u64,
-    events: BinaryHeap<Reverse<(u64, usize, u64, E)>>,
+    events: Vec<E>,
+    /// The time, the agent and the place in `events`, as one number, which is quick to compare.
+    due: BinaryHeap<Reverse<u128>>,
 }
 
-impl<E: Ord> Agenda<E> {
+impl<E: Copy> Agenda<E> {
     pub fn starting_at(now_ms: u64) -> Self {
-        Self { now_ms, added: 0, events: BinaryHeap::new() }
+        Self { now_ms, events: Vec::new(), due: BinaryHeap::new() }
     }
 
     pub fn now_ms(&self) -> u64 {
@@ -21,15 +22,15 @@ impl<E: Ord> Agenda<E> {
     }
 
     pub fn add(&mut self, at_ms: u64, agent: usize, event: E) {
-        self.added += 1;
-        self.events.push(Reverse((at_ms, agent, self.added, event)));
+        self.due.push(Reverse(u128::from(at_ms) << 64 | (agent as u128) << 32 | self.events.len() as u128));
+        self.events.push(event);
     }
 
     /// Moves the clock to the next event, and returns it with its agent.
     pub fn advance(&mut self) -> Option<(usize, E)> {
-        let Reverse((at_ms, agent, _, event)) = self.events.pop()?;
-        self.now_ms = self.now_ms.max(at_ms);
-        Some((agent, event))
+        let Reverse(due) = self.due.pop()?;
+        self.now_ms = self.now_ms.max((due >> 64) as u64);
+        Some(((due >> 32) as u32 as usize, self.events[due as u32 as usize]))
     }
 
     /// Lets time pass in which nothing happens.

@@ -22,6 +22,8 @@ const MAX_RATE: Decimal = Decimal::from_parts(100_000, 0, 0, false, 0);
 pub struct Prices {
     /// Each model's entries. Of those in force on a date, the last one counts.
     models: FxHashMap<String, Vec<Entry>>,
+    /// No model has a higher rate for a prompt of up to this many tokens.
+    shortest_long_context: u64,
     as_of: Date,
     pinned: Option<Date>,
     /// The name of the user's price file, if one was read.
@@ -75,7 +77,13 @@ impl Prices {
     /// The table that ships with agentfare.
     pub fn built_in() -> &'static Self {
         static TABLE: LazyLock<Prices> = LazyLock::new(|| {
-            let mut prices = Prices { models: FxHashMap::default(), as_of: Date::MIN, pinned: None, file: None };
+            let mut prices = Prices {
+                models: FxHashMap::default(),
+                shortest_long_context: u64::MAX,
+                as_of: Date::MIN,
+                pinned: None,
+                file: None,
+            };
             prices.add(include_str!("prices.toml")).expect("the built-in price table is valid");
             prices
         });
@@ -108,6 +116,8 @@ impl Prices {
             let short = entry.cache_write_5m.unwrap_or(entry.input * Decimal::new(125, 2));
             let long = entry.cache_write_1h.unwrap_or(entry.input * Decimal::TWO);
             entry.rates = [entry.input, entry.output, entry.cache_read, short, long].map(|rate| rate * PER_MILLION);
+            self.shortest_long_context =
+                self.shortest_long_context.min(entry.long_context.map_or(u64::MAX, |long| long.above));
             let id = canonical_model(&entry.id).to_owned();
             self.models.entry(id).or_default().push(entry);
         }
@@ -165,6 +175,20 @@ impl Prices {
     /// What the server tools of `charge` cost, apart from their tokens.
     pub fn server_tools(&self, charge: &Charge) -> Decimal {
         WEB_SEARCH * Decimal::from(charge.web_searches)
+    }
+
+    /// The sum of the costs. Neighbours with the same rates are added up first, since decimals are slow.
+    pub fn total<'a>(&self, charges: impl IntoIterator<Item = (&'a Charge, Option<Date>)>) -> Cost {
+        let (mut total, mut run) = (Cost::default(), None::<(Charge, Option<Date>)>);
+        for (charge, made) in charges {
+            let is_short = charge.tokens.prompt() <= self.shortest_long_context;
+            if run.as_mut().is_some_and(|(sum, day)| is_short && *day == made && sum.absorb(charge)) {
+                continue;
+            }
+            let ended = run.replace((Charge { summed: charge.summed || is_short, ..charge.clone() }, made));
+            total += ended.map_or(Cost::default(), |(sum, day)| self.cost(&sum, day));
+        }
+        total + run.map_or(Cost::default(), |(sum, day)| self.cost(&sum, day))
     }
 
     pub fn cost(&self, charge: &Charge, made: Option<Date>) -> Cost {

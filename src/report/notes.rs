@@ -113,7 +113,7 @@ pub(super) fn about(Scored { trial, metrics }: &Scored, prices: &Prices) -> Vec<
     remarks.extend(trial.gaps.iter().map(|gap| format!("the cost is a lower bound: {}", gap.0)));
     match metrics.cost.bound {
         Bound::Unknown => {
-            let charges = trial.calls.iter().flat_map(|call| call.charges.iter().map(move |charge| (call, charge)));
+            let charges = trial.charges();
             let unpriced = charges.filter(|(call, charge)| prices.rates(charge, trial.date_of(call)).is_none());
             let models: std::collections::BTreeSet<_> = unpriced.map(|(_, charge)| &charge.model).collect();
             let priced = dollars(metrics.cost.known);

@@ -1,6 +1,7 @@
 //! Running trials in order: workspaces, jobs, shards, resuming and interrupts.
 
 mod interrupt;
+mod plan;
 mod preflight;
 mod program;
 mod resume;

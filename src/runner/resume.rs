@@ -7,7 +7,7 @@ use walkdir::WalkDir;
 
 use crate::scenario::Scenario;
 use crate::trial::{Provenance, Run, Store};
-use crate::wire::{chain, hash};
+use crate::wire::{chain, hash, hash_of};
 
 /// Where live runs go when they are given no folder.
 const RUNS: &str = "agentfare-runs";
@@ -17,7 +17,7 @@ pub(super) fn plan_hash(scenario: &Scenario) -> Result<u64> {
     let mut plan = 0;
     let mut folders = std::collections::BTreeSet::new();
     for variant in &scenario.variants {
-        plan = chain(plan, hash(serde_json::to_vec(&(&variant.name, &variant.settings))?));
+        plan = chain(plan, hash_of(&(&variant.name, &variant.settings)));
         folders.extend(variant.workspace_folder());
     }
     for folder in folders {

@@ -2,6 +2,8 @@
 
 use std::sync::LazyLock;
 
+use smol_str::SmolStr;
+
 use crate::wire::Size;
 
 /// One line of filler. The estimate is additive over its words, so sizes need no text to be built.
@@ -18,7 +20,7 @@ static WORDS: LazyLock<Vec<(usize, Size)>> = LazyLock::new(|| {
 /// A text that begins with words of its own and is filled up to a size.
 #[derive(Clone, Debug, Default)]
 pub struct Padded {
-    pub head: String,
+    pub head: SmolStr,
     lines: u32,
     /// How many words of one more line follow.
     words: usize,
@@ -34,7 +36,7 @@ impl Padded {
         let share = |of_hundred: u32| ((u64::from(of_hundred) * u64::from(lines) + 50) / 100) as u32;
         let whole_lines = Size(share(HUNDRED_LINES.0), share(HUNDRED_LINES.1));
         let words = WORDS.partition_point(|(_, size)| size.1 <= missing.saturating_sub(whole_lines.1)) - 1;
-        Self { head, lines, words, size: own + whole_lines + WORDS[words].1 }
+        Self { head: head.into(), lines, words, size: own + whole_lines + WORDS[words].1 }
     }
 
     pub fn size(&self) -> Size {
@@ -52,7 +54,7 @@ impl Padded {
 
     pub fn text(&self) -> String {
         let lines = format!("{LINE}\n").repeat(self.lines as usize);
-        [&self.head, &lines, &LINE[..WORDS[self.words].0]].concat()
+        [self.head.as_str(), &lines, &LINE[..WORDS[self.words].0]].concat()
     }
 }
 

@@ -1,5 +1,7 @@
 //! Fixture tools: canned MCP tools that agentfare serves.
 
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -19,7 +21,7 @@ pub struct Fixture {
     /// The CLI runs calls to read-only tools side by side, and others one by one.
     pub read_only: bool,
     /// Answers for particular arguments. The first that matches is used.
-    pub cases: Vec<Case>,
+    pub cases: Arc<[Case]>,
     /// The answer where no case matches: a text, or a table to send as JSON. `{name}` stands for an argument.
     pub result: Option<Value>,
     /// Pads every answer to this size.

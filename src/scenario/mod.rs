@@ -5,6 +5,7 @@ mod filler;
 mod fixture;
 mod latency;
 mod load;
+mod resolve;
 mod script;
 mod settings;
 mod tree;
@@ -19,7 +20,8 @@ pub use expect::{Expect, ExpectOfAgent, ExpectedEnding, Figure, Range};
 pub use filler::Padded;
 pub use fixture::{Answer, Case, Fixture};
 pub use latency::{Latency, ModelLatency, names_model};
-pub use load::{Document, FILE_NAME, Override, Parsed};
+pub use load::{Document, FILE_NAME, Override};
+pub use resolve::Parsed;
 pub use script::{FollowUp, Item, Items, Listed, Round, Script, Step};
 pub use settings::{
     AgentDefinition, Auth, CommandLine, Effort, PermissionMode, Prompt, Server, SettingSource, Settings, Skills, Start,
@@ -27,7 +29,7 @@ pub use settings::{
 };
 pub use tree::unknown;
 pub use validate::is_reserved_variable;
-pub use variant::{Turn, Variant, in_workspace, without_nulls};
+pub use variant::{Turn, Variant, in_workspace, is_inside, without_nulls};
 
 /// One task, and the ways to do it.
 #[derive(Clone, Debug)]

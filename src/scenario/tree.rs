@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use serde::Deserialize;
 use toml::Spanned;
-use toml::de::{DeTable, DeValue};
+use toml::de::{DeTable, DeValue, Deserializer};
 
 pub(super) type Table<'a> = DeTable<'a>;
 pub(super) type Span = Range<usize>;
@@ -82,6 +83,10 @@ pub(super) fn parse(text: &str, source: usize) -> Result<Table<'_>, Mistake> {
             message: error.message().to_owned(),
         }),
     }
+}
+
+pub(super) fn deserialize<'a, T: Deserialize<'a>>(table: Table<'a>) -> Result<T, Mistake> {
+    Ok(T::deserialize(Deserializer::from(Spanned::new(0..0, table)))?)
 }
 
 fn shift(span: Span, offset: usize) -> Span {

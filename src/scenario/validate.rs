@@ -1,9 +1,9 @@
 //! The mistakes that a scenario's types cannot rule out: wrong names, missing files and absurd sizes.
 
-use std::path::{Component, Path};
+use std::path::Path;
 
 use super::tree::unknown;
-use super::{Script, Settings, Step, Variant, Workspace};
+use super::{Script, Settings, Step, Variant, Workspace, is_inside};
 
 /// The key path of the mistake, and what is wrong.
 type Checked = Result<(), (Vec<String>, String)>;
@@ -114,10 +114,6 @@ fn task(settings: &Settings) -> Checked {
     }
     at_most(settings.later_turns, MAX_TURNS, &["later_turns"], "turns")?;
     at_most(settings.history_tokens, MAX_TOKENS, &["history_tokens"], "tokens")
-}
-
-fn is_inside(path: &Path) -> bool {
-    path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) && path.file_name().is_some()
 }
 
 fn places(variant: &Variant) -> Checked {

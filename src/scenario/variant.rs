@@ -1,12 +1,13 @@
 //! A resolved variant, and what follows from its settings.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
+use anyhow::{Context, Result};
 use indexmap::IndexMap;
 use serde_json::Value;
 use smol_str::SmolStr;
 
-use super::{Fixture, Padded, Prompt, Settings, Step, Workspace};
+use super::{Fixture, Padded, Prompt, Script, Settings, Step, Workspace};
 use crate::wire::WORKSPACE;
 
 const LATER_PROMPT: &str = "Thanks. Which of these needs attention first, and why?";
@@ -35,6 +36,16 @@ impl Variant {
             }
         }
         Self { name: name.to_owned(), folder: folder.to_owned(), settings }
+    }
+
+    /// The work for the scripted model.
+    pub fn script(&self) -> Result<&Script> {
+        self.settings.script.as_ref().with_context(|| {
+            format!(
+                "the variant `{}` has no [script] for the scripted model: add one, or use --backend live or replay",
+                self.name
+            )
+        })
     }
 
     /// The folder that trials copy, unless the workspace is empty or a git revision.
@@ -109,7 +120,7 @@ impl Settings {
             for item in (0..items).map(|item| script.item(item)) {
                 for input in step.rounds().flat_map(|(_, repeats)| step.inputs(&item, repeats)) {
                     files.insert(
-                        in_workspace(input["file_path"].as_str().unwrap_or_default()),
+                        in_workspace(input["file_path"].as_str().unwrap_or_default()).to_owned(),
                         Step::file(step.file_tokens.unwrap_or(0)),
                     );
                 }
@@ -153,8 +164,13 @@ impl Step {
 }
 
 /// The path, relative to the working folder, that a step's `file_path` names.
-pub fn in_workspace(file_path: &str) -> PathBuf {
-    Path::new(file_path).strip_prefix(WORKSPACE).unwrap_or(Path::new(file_path)).to_owned()
+pub fn in_workspace(file_path: &str) -> &Path {
+    Path::new(file_path).strip_prefix(WORKSPACE).unwrap_or(Path::new(file_path))
+}
+
+/// Whether a relative path names something inside its folder, links apart.
+pub fn is_inside(path: &Path) -> bool {
+    path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) && path.file_name().is_some()
 }
 
 /// Settings as JSON, leaving out the keys that are not set.

@@ -5,11 +5,13 @@ use std::rc::Rc;
 use serde_json::json;
 use smol_str::SmolStr;
 
-use super::scope::{GENERAL_PURPOSE, READ, Unmodelled, loads_project, names, refuse_if};
+use super::memo::Memos;
+use super::scope::{READ, Unmodelled, loads_project, names, refuse_if};
 use super::tools::workspace_file;
 use super::{Frame, Profile, Shape};
-use crate::scenario::{AgentDefinition, Padded, Settings, Start, Subagents, Variant, names_model};
-use crate::wire::{AGENT_TOOL, Block, Fact, Kind, Size, chain, hash, label, seen};
+use crate::backend::tool_kind;
+use crate::scenario::{AgentDefinition, Fixture, Padded, Settings, Start, Subagents, Variant, names_model};
+use crate::wire::{AGENT_TOOL, Block, Facts, Kind, Size, chain, hash, hash_of, label, seen};
 
 /// What an agent of one type, on one model, starts with.
 pub(super) struct Kit<'a> {
@@ -18,73 +20,104 @@ pub(super) struct Kit<'a> {
     pub context_limit: u64,
     /// The tools, the two system blocks, and what the CLI puts before the first prompt.
     pub opening: Vec<Block>,
+    /// The index of the last system block.
+    pub system_end: usize,
+    pub tools: Vec<Offered<'a>>,
     /// What it gets after its first round of tools.
     pub late: Option<Block>,
 }
 
-impl Kit<'_> {
-    pub fn offers(&self, tool: &str) -> bool {
-        self.opening.iter().any(|block| block.kind == Kind::Tool && block.label == tool)
+/// A tool that an agent can call.
+pub(super) struct Offered<'a> {
+    pub name: SmolStr,
+    /// It may run beside others.
+    pub overlaps: bool,
+    /// With a hash of everything but the input that its results depend on.
+    pub fixture: Option<(&'a Fixture, u64)>,
+}
+
+impl<'a> Kit<'a> {
+    pub fn tool(&self, name: &str) -> Option<&Offered<'a>> {
+        self.tools.iter().find(|tool| tool.name == name)
     }
 
     /// A frame that points to a subagent's transcript, which only an agent that can read files gets.
     pub fn for_reader(&self, frame: Frame) -> Size {
-        if self.offers(READ) || self.offers("Bash") { self.shape.frame(frame) } else { Size::default() }
-    }
-
-    /// The index of the last system block.
-    pub fn system_end(&self) -> usize {
-        self.opening.iter().rposition(|block| block.kind == Kind::System).unwrap_or(0)
+        if self.tool(READ).or(self.tool("Bash")).is_some() { self.shape.frame(frame) } else { Size::default() }
     }
 }
 
 pub(super) struct Composer<'a> {
     settings: &'a Settings,
     profile: &'a Profile,
+    memos: &'a Memos,
     watched: Vec<SmolStr>,
+    /// A hash of `watched`, which the facts of every block depend on.
+    pub watch: u64,
+    /// Each fixture's definition.
+    fixtures: Vec<(Block, &'a Fixture, u64)>,
     memory: Option<String>,
+    /// The one agent type that the script delegates to, if the scenario defines it.
+    pub delegate: Option<&'a AgentDefinition>,
     /// By whether it is for a subagent, whether that may delegate, and the model.
     kits: Vec<((bool, bool, SmolStr), Rc<Kit<'a>>)>,
 }
 
 /// A block whose content is told apart from others by `content`, a hash.
 pub(super) fn block(kind: Kind, label: impl Into<SmolStr>, content: u64, size: Size) -> Block {
-    Block { kind, label: label.into(), exact: content, hash: content, size, opens: false, facts: Vec::new() }
+    Block { kind, label: label.into(), exact: content, hash: content, size, opens: false, facts: Facts::new() }
+}
+
+/// `inner` inside the CLI's `frame`.
+pub(super) fn framed(inner: Block, frame: Size) -> Block {
+    let size = inner.size + frame;
+    let content = chain(inner.hash, size.1.into());
+    Block { exact: content, hash: content, size, ..inner }
 }
 
 impl<'a> Composer<'a> {
-    pub fn new(variant: &'a Variant, profile: &'a Profile) -> Result<Self, Unmodelled> {
+    pub fn new(variant: &'a Variant, profile: &'a Profile, memos: &'a Memos) -> Result<Self, Unmodelled> {
         let settings = &variant.settings;
         let memory = if loads_project(settings) { workspace_file(variant, "CLAUDE.md".as_ref())? } else { None };
         let imports = memory.iter().flat_map(|text| text.split_whitespace()).any(|word| word.starts_with('@'));
         refuse_if(imports, || "an @import in CLAUDE.md".to_owned())?;
-        Ok(Self {
-            settings,
-            profile,
-            watched: settings.watched(),
-            memory: memory.filter(|text| !text.trim().is_empty()),
-            kits: Vec::new(),
-        })
+        let (watched, memory) = (settings.watched(), memory.filter(|text| !text.trim().is_empty()));
+        let (watch, fixtures, kits) = (hash_of(&watched), Vec::new(), Vec::new());
+        let delegate = settings.script.as_ref().and_then(|script| settings.agents.get(&script.delegate_to));
+        let mut composer = Self { settings, profile, memos, watched, watch, fixtures, memory, delegate, kits };
+        composer.fixtures = settings.fixtures().map(|(name, _, fixture)| composer.define(&name, fixture)).collect();
+        Ok(composer)
+    }
+
+    fn define(&self, name: &str, fixture: &'a Fixture) -> (Block, &'a Fixture, u64) {
+        let content = chain(self.watch, hash_of(fixture));
+        let definition = self.memos.blocks.get((content, hash(name)), || {
+            let kept = self.profile.max_description.unwrap_or(usize::MAX);
+            let description: String = fixture.description.chars().take(kept).collect();
+            let text = json!({"name": name, "description": description, "input_schema": fixture.schema()}).to_string();
+            self.text(Kind::Tool, name, &text)
+        });
+        (definition, fixture, content)
     }
 
     /// The watched texts that a text of the scenario's holds. The CLI's own text is not known here.
-    pub fn seen(&self, text: &str) -> Vec<Fact> {
+    pub fn seen(&self, text: &str) -> Facts {
         seen(text, &self.watched).collect()
     }
 
-    /// A block of the scenario's `text` inside the CLI's `frame`.
-    fn framed(&self, kind: Kind, label: &str, text: &str, frame: Size) -> Block {
-        let size = Size::of(text) + frame;
-        Block { facts: self.seen(text), ..block(kind, label, chain(hash(text), size.1.into()), size) }
+    /// A block of the scenario's `text`.
+    pub fn text(&self, kind: Kind, label: &str, text: &str) -> Block {
+        let content = hash(text);
+        let known = self.memos.blocks.get((content, self.watch), || Block {
+            facts: self.seen(text),
+            ..block(kind, "", content, Size::of(text))
+        });
+        Block { kind, label: label.into(), ..known }
     }
 
     pub fn words(&self, kind: Kind, label: &'static str, text: &Padded) -> Block {
-        let content = chain(hash(&text.head), text.size().1.into());
+        let content = chain(hash(&*text.head), text.size().1.into());
         Block { facts: self.seen(&text.head), ..block(kind, SmolStr::new_static(label), content, text.size()) }
-    }
-
-    pub fn brief(&self, text: &str, frame: Size) -> Block {
-        self.framed(Kind::Prompt, label::PROMPT, text, frame)
     }
 
     /// The id that a name stands for. For a subagent, an alias of its parent's family is the parent's model.
@@ -98,11 +131,6 @@ impl<'a> Composer<'a> {
                 redirected.or(self.profile.aliases.get(named)).map_or(named, String::as_str).into()
             }
         }
-    }
-
-    /// The one agent type that the script delegates to, if the scenario defines it.
-    pub fn delegate(&self) -> Option<&'a AgentDefinition> {
-        self.settings.agents.get(self.settings.script.as_ref().map_or(GENERAL_PURPOSE, |script| &script.delegate_to))
     }
 
     pub fn kit(&mut self, depth: usize, model: SmolStr) -> Rc<Kit<'a>> {
@@ -119,8 +147,9 @@ impl<'a> Composer<'a> {
     fn compose(&self, is_subagent: bool, may_delegate: bool, model: SmolStr) -> Kit<'a> {
         let (settings, found) = (self.settings, self.profile.model(&model));
         let shape = &self.profile.shapes[found.shape];
-        let definition = self.delegate().filter(|_| is_subagent);
+        let definition = self.delegate.filter(|_| is_subagent);
         let mut opening = self.tools(shape, definition, may_delegate);
+        let tools = opening.iter().map(|tool| self.offered(&tool.label)).collect();
         let offers = |tool: &str| opening.iter().any(|block| block.label == tool);
         let delegates = offers(AGENT_TOOL);
         let frame_if = |applies: bool, frame| if applies { shape.frame(frame) } else { Size::default() };
@@ -148,18 +177,32 @@ impl<'a> Composer<'a> {
             settings.tools.iter().flatten().any(|tool| tool == READ || tool == "Edit"),
             Frame::AgentListOnFiles,
         );
-        let list = |frame| self.framed(Kind::Context, label::AGENTS, &self.agent_list(), shape.frame(frame) + on_files);
-        opening.push(self.framed(Kind::System, label::SYSTEM, "", shape.frame(Frame::Identity)));
-        opening.push(self.framed(Kind::System, label::SYSTEM, &prompt, frame));
-        opening.push(Block { opens: true, ..self.framed(Kind::Context, label::ENVIRONMENT, "", context + for_tools) });
+        let list =
+            |frame| framed(self.text(Kind::Context, label::AGENTS, &self.agent_list()), shape.frame(frame) + on_files);
+        opening.push(framed(self.text(Kind::System, label::SYSTEM, ""), shape.frame(Frame::Identity)));
+        opening.push(framed(self.text(Kind::System, label::SYSTEM, &prompt), frame));
+        let system_end = opening.len() - 1;
+        opening.push(Block {
+            opens: true,
+            ..framed(self.text(Kind::Context, label::ENVIRONMENT, ""), context + for_tools)
+        });
         opening.extend(
             self.memory
                 .iter()
-                .map(|text| self.framed(Kind::Context, label::MEMORY, text.trim(), shape.frame(Frame::Memory))),
+                .map(|text| framed(self.text(Kind::Context, label::MEMORY, text.trim()), shape.frame(Frame::Memory))),
         );
         opening.extend((delegates && !is_subagent).then(|| list(Frame::AgentList)));
         let late = (delegates && is_subagent).then(|| list(Frame::LateAgentList));
-        Kit { model, shape, context_limit: found.context_limit, opening, late }
+        Kit { model, shape, context_limit: found.context_limit, opening, system_end, tools, late }
+    }
+
+    fn offered(&self, name: &SmolStr) -> Offered<'a> {
+        let fixture = self
+            .fixtures
+            .iter()
+            .find(|(definition, ..)| definition.label == *name)
+            .map(|&(_, fixture, content)| (fixture, content));
+        Offered { name: name.clone(), overlaps: tool_kind(self.settings, name).overlaps, fixture }
     }
 
     fn tools(&self, shape: &Shape, agent: Option<&AgentDefinition>, may_delegate: bool) -> Vec<Block> {
@@ -177,12 +220,8 @@ impl<'a> Composer<'a> {
         let built_in =
             built_in.chain(shape.tools.iter().map(|(name, (size, _))| (name.as_str(), *size + on_jobs(name))));
         let listed = built_in.filter(|(name, _)| names(settings.tools.as_deref().unwrap_or_default(), name));
-        let fixtures = settings.fixtures().map(|(name, _, fixture)| {
-            let description: String =
-                fixture.description.chars().take(self.profile.max_description.unwrap_or(usize::MAX)).collect();
-            let text = json!({"name": name, "description": description, "input_schema": fixture.schema()}).to_string();
-            self.framed(Kind::Tool, &name, &text, shape.frame(Frame::FixtureTool))
-        });
+        let fixtures =
+            self.fixtures.iter().map(|(definition, ..)| framed(definition.clone(), shape.frame(Frame::FixtureTool)));
         let mut tools: Vec<_> =
             listed.map(|(name, size)| block(Kind::Tool, name, hash(name), size)).chain(fixtures).collect();
         let (only, except) =
@@ -209,47 +248,5 @@ impl<'a> Composer<'a> {
             format!("- {name}: {} (Tools: {tools})\n", agent.description)
         };
         self.settings.agents.iter().map(line).collect()
-    }
-}
-
-/// How word of a subagent's end reaches its parent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Way {
-    HandBack,
-    WakeUp,
-    Folded,
-}
-
-/// What a subagent leaves its parent.
-#[derive(Debug)]
-pub(super) struct Word {
-    /// The spawn, by its index in the trial.
-    pub tool: usize,
-    pub description: Size,
-    /// `None` if it failed.
-    pub report: Option<Padded>,
-    pub tools_used: Vec<SmolStr>,
-}
-
-impl Word {
-    pub fn size(&self, way: Way, kit: &Kit) -> Size {
-        let shape = kit.shape;
-        let (done, failed, tools) = match way {
-            Way::HandBack => (Frame::HandBack, Frame::FailedHandBack, Frame::ToolsInHandBack),
-            Way::WakeUp => (Frame::WakeUp, Frame::FailedWakeUp, Frame::ToolsInWakeUp),
-            Way::Folded => (Frame::Folded, Frame::FailedFolded, Frame::ToolsInFolded),
-        };
-        let description = if way == Way::HandBack {
-            Size::default()
-        } else {
-            self.description + kit.for_reader(Frame::NotificationToReader)
-        };
-        let Some(report) = &self.report else { return shape.frame(failed) + description };
-        let around_tools =
-            Some(shape.frame(tools)).filter(|size| *size != Size::default() && !self.tools_used.is_empty());
-        let tools = around_tools.map(|frame| frame + Size::of(&self.tools_used.join(", "))).unwrap_or_default();
-        // A hand-back indents each line, which costs about half a token.
-        let indents = if way == Way::HandBack { report.breaks() / 2 } else { 0 };
-        shape.frame(done) + description + report.size() + tools + Size(indents, indents)
     }
 }

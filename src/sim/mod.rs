@@ -2,10 +2,14 @@
 
 mod agents;
 mod compose;
+mod memo;
 mod profile;
 mod scope;
+mod simulator;
 mod tools;
+mod word;
 
-pub use agents::{Detail, simulate};
+pub use agents::Detail;
 pub use profile::{Frame, Lifetimes, ModelProfile, Profile, Shape};
-pub use scope::{PROFILED_TOOLS, Unmodelled, ensure_modelled};
+pub use scope::{PROFILED_TOOLS, Unmodelled};
+pub use simulator::Simulator;

@@ -7,7 +7,7 @@ use crate::scenario::{FollowUp, PermissionMode, SettingSource, Settings, Variant
 use crate::wire::is_agent_tool;
 
 pub(super) const READ: &str = "Read";
-pub(super) const GENERAL_PURPOSE: &str = "general-purpose";
+const GENERAL_PURPOSE: &str = "general-purpose";
 /// The built-in tools whose definitions a profile holds, beside `Agent`.
 pub const PROFILED_TOOLS: [&str; 8] = ["Bash", "Edit", "Glob", "Grep", READ, "WebFetch", "WebSearch", "Write"];
 /// What the CLI reads in a working folder, beside CLAUDE.md.
@@ -30,7 +30,7 @@ pub(super) fn refuse_if(found: bool, what: impl FnOnce() -> String) -> Result<()
 }
 
 /// Refuses what can be told from the variant alone. Sizes and files are checked as the trial meets them.
-pub fn ensure_modelled(variant: &Variant) -> Result<(), Unmodelled> {
+pub(super) fn ensure_modelled(variant: &Variant) -> Result<(), Unmodelled> {
     let settings = &variant.settings;
     let agents = || settings.agents.values();
     let script = || settings.script.iter();

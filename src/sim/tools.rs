@@ -1,15 +1,12 @@
 //! The results of the tools that `sim` runs: fixtures, and reading files of the workspace.
 
-use std::cell::RefCell;
 use std::fmt::Write;
-use std::path::{Component, Path};
-
-use rustc_hash::FxHashMap;
+use std::path::Path;
 
 use super::scope::{Unmodelled, refuse_if};
 use crate::backend::script::ToolUse;
-use crate::scenario::{Answer, Fixture, Step, Variant, in_workspace};
-use crate::wire::Size;
+use crate::scenario::{Answer, Fixture, Step, Variant, in_workspace, is_inside};
+use crate::wire::{Size, chain, hash};
 
 /// Past these the CLI cuts a result short, or puts it in a file.
 const MAX_RESULT_BYTES: usize = 50_000;
@@ -35,25 +32,42 @@ pub(super) fn workspace_file(variant: &Variant, path: &Path) -> Result<Option<St
     crate::wire::read_text(&file).map(Some).map_err(|error| Unmodelled(format!("reading this file ({error:#})")))
 }
 
-/// The size of what `Read` returns for a call, and the file's text if it is one of the user's.
-pub(super) fn read(variant: &Variant, call: &ToolUse) -> Result<(Size, String), Unmodelled> {
-    let path = call.input.get("file_path").and_then(|path| path.as_str()).filter(|_| call.input.len() == 1);
-    let path = in_workspace(path.ok_or_else(|| Unmodelled("a Read with other input than `file_path`".to_owned()))?);
-    let is_inside = path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
-    refuse_if(!is_inside, || format!("reading {}, which is outside the workspace", path.display()))?;
-    if let Some(tokens) = call.file_tokens {
-        // A sweep reads thousands of files of the same few sizes.
-        thread_local!(static SIZES: RefCell<FxHashMap<u32, Result<Size, Unmodelled>>> = RefCell::default());
-        let size = SIZES.with_borrow_mut(|sizes| {
-            sizes.entry(tokens).or_insert_with(|| numbered(&Step::file(tokens).text())).clone()
-        });
-        return Ok((size?, String::new()));
+/// What a call to `Read` asks for.
+pub(super) enum File {
+    /// Filler of this many tokens.
+    Filler(u32),
+    Own(String),
+}
+
+impl File {
+    pub fn of(variant: &Variant, call: &ToolUse) -> Result<Self, Unmodelled> {
+        let only = call.input.iter().next().filter(|(key, _)| *key == "file_path" && call.input.len() == 1);
+        let path = only.and_then(|(_, path)| path.as_str());
+        let path = in_workspace(path.ok_or_else(|| Unmodelled("a Read with other input than `file_path`".to_owned()))?);
+        refuse_if(!is_inside(path), || format!("reading {}, which is outside the workspace", path.display()))?;
+        if let Some(tokens) = call.file_tokens {
+            return Ok(Self::Filler(tokens));
+        }
+        let written = || variant.settings.written_files().get(path).map(|file| file.text());
+        let text = workspace_file(variant, path)?.or_else(written).filter(|text| !text.is_empty());
+        text.map(Self::Own)
+            .ok_or_else(|| Unmodelled(format!("reading {}, which is empty or not in the workspace", path.display())))
     }
-    let written = || variant.settings.written_files().get(&path).map(|file| file.text());
-    let text = workspace_file(variant, &path)?.or_else(written).filter(|text| !text.is_empty());
-    let text =
-        text.ok_or_else(|| Unmodelled(format!("reading {}, which is empty or not in the workspace", path.display())))?;
-    Ok((numbered(&text)?, text))
+
+    pub fn hash(&self) -> u64 {
+        match self {
+            Self::Filler(tokens) => chain(0, (*tokens).into()),
+            Self::Own(text) => hash(text),
+        }
+    }
+
+    /// The size of what `Read` returns, and the text if it is the user's.
+    pub fn listing(&self) -> Result<(Size, &str), Unmodelled> {
+        match self {
+            Self::Filler(tokens) => Ok((numbered(&Step::file(*tokens).text())?, "")),
+            Self::Own(text) => Ok((numbered(text)?, text)),
+        }
+    }
 }
 
 fn numbered(text: &str) -> Result<Size, Unmodelled> {

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use crate::pricing::{Prices, model_version};
 use crate::runner::{self, Options, Progress};
 use crate::scenario::{Document, Scenario, Subagents, Variant};
-use crate::sim::{Detail, Frame, Lifetimes, ModelProfile, PROFILED_TOOLS, Profile, Shape, simulate};
+use crate::sim::{Detail, Frame, Lifetimes, ModelProfile, PROFILED_TOOLS, Profile, Shape, Simulator};
 use crate::trial::{Role, Trial};
 use crate::wire::{AGENT_TOOL, Block, Kind, Size};
 
@@ -199,8 +199,7 @@ impl Prober<'_> {
         // Twice, since `sim` adds some of the user's text only where the frame around it exists.
         for (frame, (name, agent, call, part)) in FRAMES.into_iter().flat_map(|fit| [fit, fit]) {
             let (probe, real) = ran[name];
-            let script = probe.settings.script.as_ref().context("a probe has a script")?;
-            let modelled = simulate(probe, script, &profile, Prices::built_in(), Detail::Figures)?;
+            let modelled = Simulator::new(&profile, Prices::built_in(), Detail::Whole).run(probe)?;
             let size = profile.shapes[0].frames.entry(frame).or_default();
             *size = (*size + sent(real, agent, call, part)).without(sent(&modelled, agent, call, part));
         }

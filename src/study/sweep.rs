@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
 use super::axis::{Axis, MAX_POINTS};
@@ -10,7 +10,7 @@ use crate::analysis::{Measure, Row, Standing, Verdict, judge};
 use crate::pricing::{Cost, Prices};
 use crate::runner::{self, Backend, Options};
 use crate::scenario::{Document, Expect, Override, Scenario, Settings};
-use crate::sim::{Detail, Profile, Unmodelled, ensure_modelled, simulate};
+use crate::sim::{Detail, Profile, Simulator, Unmodelled};
 use crate::trial::{Provenance, Trial};
 
 /// What is swept.
@@ -126,35 +126,28 @@ impl Grid {
         done: &(dyn Fn() -> bool + Sync),
     ) -> Result<Vec<Point>> {
         let parsed = self.document.parse()?;
-        let one = |&point: &usize| {
+        let one = |simulator: &mut Simulator, &point: &usize| {
             if !done() {
                 return Ok(Point::default());
             }
             let scenario = self.resolve(&parsed, point, adjust)?;
             let mut trials = Vec::with_capacity(scenario.variants.len());
             for variant in &scenario.variants {
-                let context = || format!("in the variant `{}`", variant.name);
-                ensure_modelled(variant).with_context(context)?;
-                let script = variant
-                    .settings
-                    .script
-                    .as_ref()
-                    .context("there is no [script] for the scripted model")
-                    .with_context(context)?;
-                match simulate(variant, script, profile, prices, Detail::Figures) {
+                match simulator.run(variant) {
                     Ok(mut trial) => {
                         judge(&mut trial, &variant.settings, prices);
                         trials.push(trial);
                     }
                     // With one variant missing, no other can be called the best.
-                    Err(refusal @ Unmodelled(_)) => {
-                        return Ok(Point { trouble: Some(refusal.to_string()), ..Point::default() });
+                    Err(error) => {
+                        let trouble = Some(error.downcast::<Unmodelled>()?.to_string());
+                        return Ok(Point { trouble, ..Point::default() });
                     }
                 }
             }
             Ok(Point::of(&scenario, &trials, &Provenance::default(), prices))
         };
-        points.par_iter().map(one).collect()
+        points.par_iter().map_init(|| Simulator::new(profile, prices, Detail::Figures), one).collect()
     }
 
     /// Runs one point on a real client, and stores it in a folder of its own if `options` names one.

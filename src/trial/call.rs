@@ -50,7 +50,7 @@ pub struct Call {
     pub count: Count,
     /// `None` for an import: logs do not hold requests.
     pub request: Option<Request>,
-    pub response: Option<Response>,
+    pub response: Option<Box<Response>>,
 }
 
 /// Where a call's token counts come from.
@@ -127,6 +127,11 @@ pub struct Said {
 impl Call {
     pub fn tokens(&self) -> Tokens {
         self.charges.iter().map(|charge| charge.tokens).sum()
+    }
+
+    /// Whether its charges are all that it was billed.
+    pub fn is_counted(&self) -> bool {
+        !matches!(self.count, Count::AtLeast | Count::Unknown)
     }
 
     /// False for the entry in which an import keeps output that belongs to other calls.

@@ -7,9 +7,9 @@ use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::{Call, Count, Moment};
+use super::{Call, Moment};
 use crate::pricing::{Cost, Prices};
-use crate::wire::{Block, Fact, Outcome, is_default};
+use crate::wire::{Block, Charge, Fact, Outcome, is_default};
 
 /// Everything that analysis and reports know about one execution.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -211,16 +211,27 @@ impl Trial {
     pub fn cost_of(&self, call: &Call, prices: &Prices) -> Cost {
         let date = self.date_of(call);
         let counted: Cost = call.charges.iter().map(|charge| prices.cost(charge, date)).sum();
-        match call.count {
-            Count::AtLeast | Count::Unknown => counted + Cost::UNCOUNTED,
-            _ => counted,
-        }
+        if call.is_counted() { counted } else { counted + Cost::UNCOUNTED }
+    }
+
+    /// Whether its calls are all of its spending.
+    pub fn has_every_call(&self) -> bool {
+        self.gaps.is_empty() && !self.agents.iter().any(|agent| agent.unseen)
+    }
+
+    /// Whether every token was counted.
+    pub fn is_counted(&self) -> bool {
+        self.has_every_call() && self.calls.iter().all(Call::is_counted)
+    }
+
+    /// Every charge, with its call.
+    pub fn charges(&self) -> impl Iterator<Item = (&Call, &Charge)> {
+        self.calls.iter().flat_map(|call| call.charges.iter().map(move |charge| (call, charge)))
     }
 
     pub fn cost(&self, prices: &Prices) -> Cost {
-        let calls: Cost = self.calls.iter().map(|call| self.cost_of(call, prices)).sum();
-        let whole = self.gaps.is_empty() && !self.agents.iter().any(|agent| agent.unseen);
-        if whole { calls } else { calls + Cost::UNCOUNTED }
+        let counted = prices.total(self.charges().map(|(call, charge)| (charge, self.date_of(call))));
+        if self.is_counted() { counted } else { counted + Cost::UNCOUNTED }
     }
 
     /// The blocks of a call's whole request, or none if the request was not seen.

@@ -6,7 +6,7 @@ use regex::Regex;
 use serde_json::Value;
 use smol_str::SmolStr;
 
-use super::{Block, Fact, Kind, Locals, Outcome, Size, chain, hash, rewrite_strings};
+use super::{Block, Fact, Facts, Kind, Locals, Outcome, Size, chain, hash, rewrite_strings};
 
 /// An image is not decoded, so it counts as one of the largest size that the API leaves unscaled.
 const MEDIA: Size = Size(1568, 1568);
@@ -49,7 +49,7 @@ pub(super) fn read_block(
     let exact = chain(place as u64, hash(canonical(&value)));
     let field = |value: &Value, name: &str| SmolStr::new(value[name].as_str().unwrap_or_default());
     let block_type = field(&value, "type");
-    let mut facts = Vec::new();
+    let mut facts = Facts::new();
     let mut extra = Size::default();
     let (kind, label, text) = match (place, block_type.as_str()) {
         (Place::Tools, _) => {
@@ -113,7 +113,7 @@ pub(super) fn output_format(format: &str) -> Block {
         hash,
         size,
         opens: false,
-        facts: Vec::new(),
+        facts: Facts::new(),
     }
 }
 

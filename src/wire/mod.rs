@@ -20,4 +20,7 @@ pub use request::{MAX_REQUEST_BYTES, Parsed, Reader};
 pub use size::Size;
 pub use text::read_text;
 pub use usage::{Charge, Charges, Tokens, Usage, is_default, usage_json};
-pub use view::{AGENT_TOOL, Block, Fact, Kind, Marker, Markers, Outcome, View, chain, hash, is_agent_tool, opening};
+pub use view::{
+    AGENT_TOOL, Block, Fact, Facts, Kind, Marker, Markers, Outcome, View, chain, hash, hash_of, is_agent_tool, opening,
+    turn,
+};

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use smol_str::SmolStr;
 
 use super::content::{Place, output_format, read_block};
-use super::{Block, Kind, Locals, Marker, View, chain, hash};
+use super::{Block, Kind, Locals, Marker, View, chain, hash, hash_of};
 
 /// The API's own limit on a request.
 pub const MAX_REQUEST_BYTES: usize = 32 << 20;
@@ -144,7 +144,7 @@ impl Reader {
         let effort = body.output_config.as_ref().map(|config| &config["effort"]);
         let format =
             body.output_config.as_ref().and_then(|config| config.get("format")).filter(|format| format.is_object());
-        let settings = hash(serde_json::to_vec(&(&body.tool_choice, &body.thinking, effort))?);
+        let settings = hash_of(&(&body.tool_choice, &body.thinking, effort));
         let view = View { model: body.model, settings, ..View::default() };
         let mut parsed = Parsed { view, stream: body.stream == Some(true), ..Parsed::default() };
 

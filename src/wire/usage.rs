@@ -89,6 +89,17 @@ impl Charge {
     pub fn new(model: impl Into<SmolStr>, tokens: Tokens) -> Self {
         Self { model: model.into(), tokens, ..Self::default() }
     }
+
+    /// Adds `other` to this sum, unless this is a single pass or the two are billed on other terms.
+    pub fn absorb(&mut self, other: &Self) -> bool {
+        let terms = |charge: &Self| (charge.fast, charge.us_only, charge.batch);
+        let fits = self.summed && self.model == other.model && terms(self) == terms(other);
+        if fits {
+            self.tokens += other.tokens;
+            self.web_searches = self.web_searches.saturating_add(other.web_searches);
+        }
+        fits
+    }
 }
 
 /// What one call is billed for. Nearly always a single charge.

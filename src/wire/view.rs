@@ -50,9 +50,12 @@ pub struct Block {
     /// The block is the first of its message.
     #[serde(default, skip_serializing_if = "is_default")]
     pub opens: bool,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub facts: Vec<Fact>,
+    #[serde(default, skip_serializing_if = "Facts::is_empty")]
+    pub facts: Facts,
 }
+
+/// Most blocks have one at most.
+pub type Facts = SmallVec<[Fact; 1]>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -132,9 +135,8 @@ impl Outcome {
 }
 
 impl View {
-    /// How many responses of the model the request holds.
     pub fn turn(&self) -> usize {
-        self.blocks.iter().filter(|block| block.opens && block.kind.is_output()).count()
+        turn(&self.blocks)
     }
 
     /// A hash of the whole request, with volatile values masked.
@@ -146,6 +148,11 @@ impl View {
     pub fn opening(&self) -> u64 {
         opening(&self.blocks)
     }
+}
+
+/// How many responses of the model the blocks hold.
+pub fn turn<'a>(blocks: impl IntoIterator<Item = &'a Block>) -> usize {
+    blocks.into_iter().filter(|block| block.opens && block.kind.is_output()).count()
 }
 
 /// A hash of the prompt blocks that come before the model's first response.
@@ -168,4 +175,9 @@ pub fn chain(prefix: u64, next: u64) -> u64 {
 /// The hash that stored runs use. It must never change.
 pub fn hash(bytes: impl AsRef<[u8]>) -> u64 {
     xxhash_rust::xxh3::xxh3_64(bytes.as_ref())
+}
+
+/// A hash of a value's JSON.
+pub fn hash_of(value: &impl Serialize) -> u64 {
+    hash(serde_json::to_vec(value).unwrap_or_default())
 }

@@ -98,7 +98,7 @@ fn a_refused_spawn_is_no_brief() {
     let mut trial = delegating("", 1, false);
     trial.tools[0].outcome = Some(Outcome::Capped);
     let result = trial.calls[3].request.as_mut().unwrap().added.last_mut().unwrap();
-    result.facts = vec![Fact::Returned { id: "spawn1".into(), outcome: Outcome::Capped }];
+    result.facts = vec![Fact::Returned { id: "spawn1".into(), outcome: Outcome::Capped }].into();
     // 100 tokens of output, then the call and its refusal, about 400 in all, written to the cache.
     assert_eq!(cost_of(&trial, Cause::FailedSpawns).round_dp(3), millionths(2000));
 }

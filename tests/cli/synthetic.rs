@@ -105,7 +105,15 @@ impl Builder {
     fn add(&mut self, agent: usize, kind: Kind, label: &str, tokens: u32, facts: Vec<Fact>) {
         let hash = hash(format!("{agent} {}", self.histories[agent].len()));
         let size = Size(tokens, tokens);
-        self.histories[agent].push(Block { kind, label: label.into(), exact: hash, hash, size, opens: false, facts });
+        self.histories[agent].push(Block {
+            kind,
+            label: label.into(),
+            exact: hash,
+            hash,
+            size,
+            opens: false,
+            facts: facts.into(),
+        });
     }
 
     /// One call, which asks for `tool` once for each id, or else ends with words.
@@ -128,7 +136,7 @@ impl Builder {
             charges: [Charge::new(MODEL, tokens)].into(),
             count: Count::Modelled,
             request: Some(request),
-            response: Some(Response { status: 200, content: ids.iter().map(said).collect(), ..Response::default() }),
+            response: Some(Box::new(Response { status: 200, content: ids.iter().map(said).collect(), ..Response::default() })),
             ..Call::default()
         });
         for id in ids {

@@ -2,10 +2,13 @@
 //! It reads only the trial's record, so the real CLI and `sim` get the same answers.
 
 mod mind;
+mod phrasebook;
 mod policy;
 mod say;
+mod voice;
 
 use serde_json::{Value, json};
+use smallvec::SmallVec;
 use smol_str::SmolStr;
 
 use crate::clock::Speed;
@@ -14,8 +17,12 @@ use crate::pricing::Prices;
 use crate::scenario::{Latency, Script, Settings, names_model};
 use crate::trial::{Check, Response, Trial};
 use crate::wire::{Tokens, chain, emit, hash, usage_json};
+pub use phrasebook::Phrasebook;
 use policy::Policy;
 pub use say::{RESUME_TOOL, SEARCH_TOOL, Say, ToolUse};
+
+/// Most responses have one block.
+pub type Says = SmallVec<[(u64, Say); 1]>;
 
 /// A response, with the virtual time of each part.
 #[derive(Debug, Default)]
@@ -25,7 +32,7 @@ pub struct Reply {
     pub tokens: Tokens,
     pub begun_ms: u64,
     /// Each block, and when it ends.
-    pub says: Vec<(u64, Say)>,
+    pub says: Says,
     pub ended_ms: u64,
 }
 
@@ -41,8 +48,8 @@ pub struct Scripted<'a> {
 }
 
 impl<'a> Scripted<'a> {
-    pub fn new(settings: &'a Settings, script: &'a Script, prices: &'a Prices) -> Self {
-        let policy = Policy::new(settings, script);
+    pub fn new(settings: &'a Settings, script: &'a Script, prices: &'a Prices, book: Phrasebook) -> Self {
+        let policy = Policy::new(settings, script, book);
         Self {
             script,
             latency: &settings.latency,
@@ -76,19 +83,19 @@ impl<'a> Scripted<'a> {
                 && earlier.model == call.model
                 && same_settings
         };
-        let prefix = match self.prefixes[call.agent].take().filter(extends) {
-            Some((_, mut prefix)) => {
-                request.added.iter().for_each(|block| prefix.push(block));
+        let prefix = match &mut self.prefixes[call.agent] {
+            Some(last) if extends(last) => {
+                last.0 = index;
+                request.added.iter().for_each(|block| last.1.push(block));
                 self.policy.read(trial, call.agent, &request.added);
-                prefix
+                &last.1
             }
-            None => {
+            other => {
                 let blocks = trial.blocks(index);
                 self.policy.read(trial, call.agent, blocks.iter().copied());
-                Prefix::of(meter, request.settings, blocks)
+                &other.insert((index, Prefix::of(meter, request.settings, blocks))).1
             }
         };
-        let (_, prefix) = self.prefixes[call.agent].insert((index, prefix));
 
         let sent_ms = call.sent.ms;
         if self.script.missing_models.iter().any(|missing| names_model(missing, &call.model)) {
@@ -98,12 +105,17 @@ impl<'a> Scripted<'a> {
         let mut tokens =
             self.cache.bill(prefix, &request.markers, sent_ms, |tokens| sent_ms + speed.first_token_ms(tokens));
         let begun_ms = sent_ms + speed.first_token_ms(&tokens);
-        let mut says = Vec::new();
+        let mut says = Says::new();
         self.policy.decide(trial, index, |say| {
             tokens.output += meter.content(say.kind(), say.size());
             says.push((begun_ms + speed.output_ms(tokens.output), say));
         });
         Reply { missing_model: false, tokens, begun_ms, says, ended_ms: begun_ms + speed.output_ms(tokens.output) }
+    }
+
+    /// Its phrases, for the next trial.
+    pub fn into_phrasebook(self) -> Phrasebook {
+        self.policy.voice.book
     }
 
     /// A failed check for each step that could not be done, so that work left undone never passes for cheap.

@@ -6,16 +6,19 @@ use rustc_hash::FxHashMap;
 use smol_str::SmolStr;
 
 use super::mind::{Job, Mind};
-use super::say::{RESUME_TOOL, SEARCH_TOOL, Say, ToolUse, Voice};
+use super::phrasebook::Phrasebook;
+use super::say::{RESUME_TOOL, SEARCH_TOOL, Say, ToolUse};
+use super::voice::Voice;
 use crate::scenario::{FollowUp, Round, Script, Settings, Step};
 use crate::trial::{Agent, Check, Role, Trial};
 use crate::wire::{AGENT_TOOL, Block};
 
 pub(super) struct Policy<'a> {
     script: &'a Script,
-    before: Vec<Round<'a>>,
+    /// Those of the script's `before`, and then those that each item takes.
     rounds: Vec<Round<'a>>,
-    voice: Voice<'a>,
+    before: usize,
+    pub voice: Voice<'a>,
     minds: Vec<Mind>,
     /// The item that each spawn was for.
     briefs: FxHashMap<SmolStr, usize>,
@@ -27,17 +30,18 @@ struct Turn<'t> {
     agent: &'t Agent,
     depth: usize,
     model: &'t str,
-    mind: Mind,
+    mind: &'t mut Mind,
     calls: Vec<ToolUse>,
 }
 
 impl<'a> Policy<'a> {
-    pub fn new(settings: &'a Settings, script: &'a Script) -> Self {
+    pub fn new(settings: &'a Settings, script: &'a Script, book: Phrasebook) -> Self {
+        let before = || script.before.iter().flat_map(Step::rounds);
         Self {
             script,
-            before: script.before.iter().flat_map(Step::rounds).collect(),
-            rounds: script.rounds().collect(),
-            voice: Voice::new(settings, script),
+            rounds: before().chain(script.rounds()).collect(),
+            before: before().count(),
+            voice: Voice::new(settings, script, book),
             minds: Vec::new(),
             briefs: FxHashMap::default(),
             shortfalls: BTreeSet::new(),
@@ -52,7 +56,8 @@ impl<'a> Policy<'a> {
     /// Says the blocks of the response to `call`.
     pub fn decide(&mut self, trial: &Trial, call: usize, mut say: impl FnMut(Say)) {
         let (index, model) = (trial.calls[call].agent, &trial.calls[call].model);
-        let mind = std::mem::take(&mut self.minds[index]);
+        let mut minds = std::mem::take(&mut self.minds);
+        let mind = &mut minds[index];
         let mut turn = Turn { agent: &trial.agents[index], depth: trial.depth(index), model, mind, calls: Vec::new() };
         for (tool, outcome) in std::mem::take(&mut turn.mind.news.errors) {
             self.fall_short(
@@ -66,7 +71,8 @@ impl<'a> Policy<'a> {
             Some(words) => say(words),
             None => turn.calls.into_iter().map(Say::Call).for_each(say),
         }
-        self.minds[index] = Mind { news: Default::default(), ..turn.mind };
+        minds[index].news = Default::default();
+        self.minds = minds;
     }
 
     /// The words that end the turn, or `None` if it calls tools.
@@ -77,8 +83,8 @@ impl<'a> Policy<'a> {
         {
             return Some(words);
         }
-        while turn.calls.is_empty() && turn.depth == 0 && turn.mind.before_done < self.before.len() {
-            turn.mind.before_done += usize::from(self.round(turn, self.before[turn.mind.before_done].clone(), &[0]));
+        while turn.calls.is_empty() && turn.depth == 0 && turn.mind.before_done < self.before {
+            turn.mind.before_done += usize::from(self.round(turn, turn.mind.before_done, &[0]));
         }
         if turn.calls.is_empty() {
             self.delegate(turn);
@@ -91,12 +97,15 @@ impl<'a> Policy<'a> {
             return Some(self.voice.waiting(turn.mind.out.len() + turn.mind.to_spawn.len()));
         }
         turn.mind.at_work = false;
-        Some(brief.map_or_else(|| self.voice.answer(), |item| self.voice.report(item)))
+        Some(match brief {
+            Some(item) => self.voice.report(item),
+            None => self.voice.answer(),
+        })
     }
 
     /// Begins on a new prompt or brief, or returns the reply if it needs no work.
     fn take_up(&mut self, turn: &mut Turn, brief: Option<usize>) -> Option<Say> {
-        let mind = &mut turn.mind;
+        let mind = &mut *turn.mind;
         if mind.news.notified {
             return Some(self.voice.reply(true));
         }
@@ -125,7 +134,7 @@ impl<'a> Policy<'a> {
         if resumes {
             return self.resume(turn);
         }
-        let mind = &mut turn.mind;
+        let mind = &mut *turn.mind;
         let willing = turn.depth < self.script.delegation_depth as usize
             && turn.agent.role != Role::Fork
             && !self.script.obeys.as_ref().is_some_and(|text| mind.has_seen(text));
@@ -140,10 +149,10 @@ impl<'a> Policy<'a> {
             Some(cap) => cap.max(1).saturating_sub(mind.out.len()),
             None => usize::MAX,
         };
-        let family = turn.model.split('-').find(|part| *part != "claude" && part.parse::<u32>().is_err());
+        let family = || turn.model.split('-').find(|part| *part != "claude" && part.parse::<u32>().is_err());
         for _ in 0..places {
             let Some(job) = mind.to_spawn.pop_front() else { break };
-            let call = self.voice.spawn(job.item, turn.depth, family.filter(|_| job.second_try));
+            let call = self.voice.spawn(job.item, turn.depth, job.second_try.then(family).flatten());
             self.briefs.insert(call.id.clone(), job.item);
             mind.out.insert(call.id.clone(), job);
             turn.calls.push(call);
@@ -154,7 +163,7 @@ impl<'a> Policy<'a> {
         if self.search(turn, RESUME_TOOL) {
             return;
         }
-        let mind = &mut turn.mind;
+        let mind = &mut *turn.mind;
         mind.resumed_for = mind.prompts;
         if !mind.is_offered(RESUME_TOOL) && mind.searched.is_empty() {
             return self.fall_short(turn.agent, RESUME_TOOL, "it is not offered");
@@ -170,19 +179,23 @@ impl<'a> Policy<'a> {
 
     /// Does the next round for the items in hand. Returns whether there was anything left to do.
     fn work(&mut self, turn: &mut Turn) -> bool {
-        let mind = &mut turn.mind;
-        if mind.in_hand.is_empty() || mind.rounds_done == self.rounds.len() {
+        let mind = &mut *turn.mind;
+        if mind.in_hand.is_empty() || self.before + mind.rounds_done == self.rounds.len() {
             (mind.in_hand, mind.rounds_done) = (std::mem::take(&mut mind.kept), 0);
         }
-        let Some(round) = self.rounds.get(mind.rounds_done).filter(|_| !mind.in_hand.is_empty()) else { return false };
+        let place = self.before + mind.rounds_done;
+        if place == self.rounds.len() || mind.in_hand.is_empty() {
+            return false;
+        }
         let items = std::mem::take(&mut mind.in_hand);
-        turn.mind.rounds_done += usize::from(self.round(turn, round.clone(), &items));
+        turn.mind.rounds_done += usize::from(self.round(turn, place, &items));
         turn.mind.in_hand = items;
         true
     }
 
     /// Calls one step's tool for every item. Returns false if it must first search for the tool.
-    fn round(&mut self, turn: &mut Turn, (step, repeats): Round, items: &[usize]) -> bool {
+    fn round(&mut self, turn: &mut Turn, place: usize, items: &[usize]) -> bool {
+        let step = self.rounds[place].0;
         let seen = |text: &String| turn.mind.has_seen(text);
         if step.unless_sent.as_ref().is_some_and(seen) || !step.when_sent.as_ref().is_none_or(seen) {
             return true;
@@ -190,7 +203,7 @@ impl<'a> Policy<'a> {
         if self.search(turn, &step.tool) {
             return false;
         }
-        let mind = &mut turn.mind;
+        let mind = &mut *turn.mind;
         if !mind.is_offered(&step.tool) && !mind.searched.iter().any(|tool| *tool == step.tool) && !step.may_fail {
             if step.when_sent.is_none() {
                 self.fall_short(turn.agent, &step.tool, "it is not offered");
@@ -198,7 +211,7 @@ impl<'a> Policy<'a> {
             return true;
         }
         for &item in items {
-            self.voice.step((step, repeats.clone()), item, &mut turn.calls);
+            self.voice.step(place, &self.rounds[place], item, &mut turn.calls);
         }
         if !step.may_fail {
             mind.needed.extend(turn.calls.iter().map(|call| call.id.clone()));
@@ -208,7 +221,7 @@ impl<'a> Policy<'a> {
 
     /// Asks for `tool` if it is behind a tool search, and for the other steps' tools with it.
     fn search(&mut self, turn: &mut Turn, tool: &str) -> bool {
-        let mind = &mut turn.mind;
+        let mind = &mut *turn.mind;
         let is_hidden = |tool: &&str| !mind.is_offered(tool) && !mind.searched.iter().any(|searched| searched == tool);
         if !is_hidden(&tool) || !mind.is_offered(SEARCH_TOOL) {
             return false;

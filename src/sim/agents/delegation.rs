@@ -9,52 +9,63 @@ use crate::backend::Spawn;
 use crate::backend::script::ToolUse;
 use crate::scenario::{Padded, Start, Subagents};
 use crate::sim::Frame;
-use crate::sim::compose::{Kit, Way, Word, block};
+use crate::sim::compose::{Kit, block, framed};
+use crate::sim::word::{Way, Word};
 use crate::trial::{Ending, Notice, ResultMessage};
-use crate::wire::{Fact, Kind, Outcome, Size, hash, label};
+use crate::wire::{Block, Fact, Kind, Outcome, Size, hash, label};
+
+/// What a spawn asks for.
+#[derive(Clone, Debug)]
+pub(in crate::sim) struct Order {
+    agent_type: SmolStr,
+    /// With its size.
+    description: (SmolStr, Size),
+    model: Option<SmolStr>,
+    background: bool,
+    brief: Block,
+}
 
 impl<'a> Sim<'a> {
-    pub(super) fn spawn(&mut self, parent: usize, tool: usize, call: &ToolUse, kit: &Rc<Kit<'a>>) -> Step {
+    fn order(&self, call: &ToolUse) -> Order {
         let text = |key: &str| call.input.get(key).and_then(|value| value.as_str());
+        let description = text("description").unwrap_or_default();
+        Order {
+            agent_type: text("subagent_type").unwrap_or_default().into(),
+            description: (description.into(), Size::of(description)),
+            model: text("model").map(Into::into),
+            background: call.input.get("run_in_background").is_none_or(|wanted| wanted == true),
+            brief: self.composer.text(Kind::Prompt, label::PROMPT, text("prompt").unwrap_or_default()),
+        }
+    }
+
+    pub(super) fn spawn(&mut self, parent: usize, tool: usize, call: &ToolUse, kit: &Rc<Kit<'a>>) -> Step {
         let (forks, enforced) =
             (self.settings.start == Start::Fork, self.settings.subagents == Some(Subagents::Foreground));
         let cap = self.settings.max_concurrent.map(|cap| cap.get() as usize).or(self.profile.max_concurrent);
         if let Some(places) = cap.filter(|&places| self.running >= places) {
-            let mut refusal = self.result(
-                tool,
-                kit.shape.frame(if enforced { Frame::CappedInForeground } else { Frame::Capped }),
-                "",
-            );
+            let mut refusal =
+                self.result(kit.shape.frame(if enforced { Frame::CappedInForeground } else { Frame::Capped }), "");
             refusal.facts.push(Fact::Cap { places });
             self.come_back(parent, tool, refusal, Outcome::Capped);
             return Ok(());
         }
-        let definition = self.composer.delegate().filter(|_| !forks);
-        let asked = call.input.get("run_in_background").is_none_or(|wanted| wanted == true);
+        let order = self.memos.orders.get((self.composer.watch, call.hash), || self.order(call));
+        let definition = self.composer.delegate.filter(|_| !forks);
         let background =
-            !enforced && (asked || forks || definition.is_some_and(|agent| agent.background == Some(true)));
-        let (depth, description) = (self.actors[parent].depth + 1, text("description").unwrap_or_default());
-        let model = self
-            .composer
-            .model(text("model").or(definition.and_then(|agent| agent.model.as_deref())), Some(&kit.model));
+            !enforced && (order.background || forks || definition.is_some_and(|agent| agent.background == Some(true)));
+        let (depth, (description, described)) = (self.actors[parent].depth + 1, order.description);
+        let named = order.model.as_deref().or(definition.and_then(|agent| agent.model.as_deref()));
+        let model = self.composer.model(named, Some(&kit.model));
         let own_kit = if forks { kit.clone() } else { self.composer.kit(depth, model) };
-        let mut child = Actor::new(own_kit, depth, Some((tool, Size::of(description))));
+        let mut child = Actor::new(own_kit, depth, Some((tool, described)));
         if forks {
             // A fork continues its parent's request, with the one call that started it.
             let called = Fact::Called { id: call.id.clone() };
             child.said.extend(self.actors[parent].said.iter().rfind(|block| block.facts.contains(&called)).cloned());
             (child.last, child.files_read) = (self.actors[parent].last, self.actors[parent].files_read.clone());
         }
-        child.back.push(self.composer.brief(
-            text("prompt").unwrap_or_default(),
-            if forks { kit.shape.frame(Frame::ForkBrief) } else { Size::default() },
-        ));
-        let spawn = Spawn {
-            id: call.id.clone(),
-            parent,
-            agent_type: text("subagent_type").unwrap_or_default().into(),
-            description: description.into(),
-        };
+        child.back.push(framed(order.brief, if forks { kit.shape.frame(Frame::ForkBrief) } else { Size::default() }));
+        let spawn = Spawn { id: call.id.clone(), parent, agent_type: order.agent_type, description };
         let agent = self.names.add_subagent(&mut self.trial, spawn, self.agenda.now_ms());
         self.trial.agents[agent].background = Some(background);
         self.actors.push(child);
@@ -63,7 +74,7 @@ impl<'a> Sim<'a> {
             true => self.come_back(
                 parent,
                 tool,
-                self.result(tool, kit.shape.frame(Frame::Launched) + kit.for_reader(Frame::LaunchedToReader), ""),
+                self.result(kit.shape.frame(Frame::Launched) + kit.for_reader(Frame::LaunchedToReader), ""),
                 Outcome::Launched,
             ),
             false => self.actors[parent].busy.push(Running { tool, overlaps: true, answer: None }),
@@ -86,7 +97,7 @@ impl<'a> Sim<'a> {
             return if self.actors[parent].idle { self.wake() } else { Ok(()) };
         }
         let size = word.size(Way::HandBack, &self.actors[parent].kit);
-        let result = self.result(tool, size, word.report.as_ref().map_or("", |report| &report.head));
+        let result = self.result(size, word.report.as_ref().map_or("", |report| report.head.as_str()));
         self.release(parent, tool, Some((result, if word.report.is_some() { Outcome::Done } else { Outcome::Failed })));
         self.proceed(parent)
     }

@@ -1,24 +1,22 @@
 //! The loop itself: agents that send requests and take in their responses, in virtual time.
 
+mod actor;
 mod delegation;
 mod rounds;
 
-use std::collections::VecDeque;
-use std::rc::Rc;
-
-use rustc_hash::FxHashSet;
-use smol_str::SmolStr;
-
-use super::compose::{Composer, Kit, Word, block};
+use super::compose::{Composer, block};
+use super::memo::Memos;
 use super::scope::{Unmodelled, refuse_if};
-use super::{Frame, Profile};
+use super::{Frame, Profile, Simulator};
 use crate::backend::Names;
-use crate::backend::script::{Reply, Say, Scripted, ToolUse};
+use crate::backend::script::{Phrasebook, Reply, Say, Scripted};
 use crate::clock::{Agenda, startup_ms};
 use crate::pricing::{Cost, Prices};
-use crate::scenario::{Auth, Padded, Script, Settings, Turn, Variant};
+use crate::scenario::{Auth, Script, Settings, Start, Subagents, Turn, Variant};
 use crate::trial::{Call, Count, Ending, Moment, Request, Role, Said, ToolCall, Trial};
-use crate::wire::{Block, Charge, Fact, Kind, Marker, Outcome, Size, hash, label};
+use crate::wire::{Block, Charge, Fact, Kind, Marker, Markers, hash, label};
+use actor::{Actor, Running};
+pub(super) use delegation::Order;
 
 type Step = Result<(), Unmodelled>;
 
@@ -26,57 +24,27 @@ type Step = Result<(), Unmodelled>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Detail {
     Whole,
-    /// Without the text of responses and the running costs, which a sweep has no use for.
+    /// Without the blocks of requests, the responses and the running costs, which a sweep has no use for.
     Figures,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug)]
 enum Due {
     Block,
+    /// The last block, if there is any, and with it the response.
     End,
-    Fixture { tool: usize },
+    Fixture {
+        tool: usize,
+    },
 }
 
-/// A tool that has started and not come back.
-struct Running {
-    tool: usize,
-    /// Others may run beside it.
-    overlaps: bool,
-    /// A fixture's answer, which is known from the start.
-    answer: Option<(Block, Outcome)>,
-}
-
-/// One agent, under the same index as in the trial.
-struct Actor<'a> {
-    kit: Rc<Kit<'a>>,
-    depth: usize,
-    /// The spawn that started it, and the size of its description.
-    origin: Option<(usize, Size)>,
-    /// Its last call, and how many blocks that request had.
-    last: Option<(usize, usize)>,
-    /// The blocks of its response that are still to come. `None` once the stream has ended.
-    streaming: Option<std::vec::IntoIter<(u64, Say)>>,
-    /// What its next request adds: its last response, then what has come back.
-    said: Vec<Block>,
-    back: Vec<Block>,
-    words: Option<Padded>,
-    queued: VecDeque<(usize, ToolUse)>,
-    busy: Vec<Running>,
-    mail: Vec<Word>,
-    idle: bool,
-    refused_calls: u32,
-    turn_tools: u32,
-    tools_used: Vec<SmolStr>,
-    tools_told: Vec<SmolStr>,
-    files_read: FxHashSet<u64>,
-}
-
-struct Sim<'a> {
+pub(super) struct Sim<'a> {
     variant: &'a Variant,
     settings: &'a Settings,
     profile: &'a Profile,
     prices: &'a Prices,
     detail: Detail,
+    memos: &'a Memos,
     composer: Composer<'a>,
     model: Scripted<'a>,
     agenda: Agenda<Due>,
@@ -86,95 +54,71 @@ struct Sim<'a> {
     turns: std::vec::IntoIter<Turn>,
     running: usize,
     spent: Cost,
-}
-
-/// One trial of a variant that [`super::ensure_modelled`] has passed.
-pub fn simulate(
-    variant: &Variant,
-    script: &Script,
-    profile: &Profile,
-    prices: &Prices,
-    detail: Detail,
-) -> Result<Trial, Unmodelled> {
-    let settings = &variant.settings;
-    let trial = Trial {
-        variant: variant.name.clone(),
-        number: 1,
-        ending: Ending::Completed,
-        results: Some(Vec::new()),
-        ..Trial::default()
-    };
-    let (composer, model) = (Composer::new(variant, profile)?, Scripted::new(settings, script, prices));
-    let (agenda, turns) = (Agenda::starting_at(startup_ms(&settings.latency)), settings.turns().into_iter());
-    let (names, actors, running, spent) = Default::default();
-    let mut sim = Sim {
-        variant,
-        settings,
-        profile,
-        prices,
-        detail,
-        composer,
-        model,
-        agenda,
-        trial,
-        names,
-        actors,
-        turns,
-        running,
-        spent,
-    };
-    let lead = sim.names.add_root(&mut sim.trial, Role::Lead, sim.agenda.now_ms());
-    let kit = sim.composer.kit(0, sim.composer.model(settings.model.as_deref(), None));
-    sim.actors.push(Actor::new(kit, 0, None));
-    sim.prompt()?;
-    while let Some((agent, due)) = sim.agenda.advance() {
-        match due {
-            Due::Block => sim.say(agent),
-            Due::End => sim.end_response(agent)?,
-            Due::Fixture { tool } => sim.release(agent, tool, None),
-        }
-        sim.proceed(agent)?;
-    }
-    sim.trial.duration_ms = Some(sim.agenda.now_ms());
-    sim.trial.agents[lead].ended_ms = sim.trial.duration_ms;
-    sim.trial.checks = sim.model.shortfalls();
-    Ok(sim.trial)
-}
-
-impl<'a> Actor<'a> {
-    fn new(kit: Rc<Kit<'a>>, depth: usize, origin: Option<(usize, Size)>) -> Self {
-        let (last, streaming, said, back, words, queued, busy, mail, tools_used, tools_told, files_read) =
-            Default::default();
-        Self {
-            kit,
-            depth,
-            origin,
-            last,
-            streaming,
-            said,
-            back,
-            words,
-            queued,
-            busy,
-            mail,
-            idle: false,
-            refused_calls: 0,
-            turn_tools: 0,
-            tools_used,
-            tools_told,
-            files_read,
-        }
-    }
-
-    fn remind(&mut self, frame: Frame) {
-        let size = self.kit.shape.frame(frame);
-        self.back.extend(
-            (size != Size::default()).then(|| block(Kind::Context, SmolStr::new_static(label::REMINDER), 0, size)),
-        );
-    }
+    /// An empty list with room for a request's blocks.
+    spare: Vec<Block>,
 }
 
 impl<'a> Sim<'a> {
+    pub fn new(
+        simulator: &'a Simulator,
+        variant: &'a Variant,
+        script: &'a Script,
+        book: Phrasebook,
+    ) -> Result<Self, Unmodelled> {
+        let (&Simulator { profile, prices, detail, ref memos, .. }, settings) = (simulator, &variant.settings);
+        let mut trial = Trial {
+            variant: variant.name.clone(),
+            number: 1,
+            ending: Ending::Completed,
+            results: Some(Vec::new()),
+            ..Trial::default()
+        };
+        // Calls are large, and a list of them is slow to grow.
+        let agents = if settings.subagents == Some(Subagents::None) { 1 } else { 1 + script.item_total() };
+        trial.calls.reserve(settings.later_turns as usize + agents * (3 + script.rounds().count()));
+        Ok(Self {
+            variant,
+            settings,
+            profile,
+            prices,
+            detail,
+            memos,
+            composer: Composer::new(variant, profile, memos)?,
+            model: Scripted::new(settings, script, prices, book),
+            agenda: Agenda::starting_at(startup_ms(&settings.latency)),
+            trial,
+            names: Names::default(),
+            actors: Vec::with_capacity(agents),
+            turns: settings.turns().into_iter(),
+            running: 0,
+            spent: Cost::default(),
+            spare: Vec::new(),
+        })
+    }
+
+    pub fn run(mut self) -> Result<(Trial, Phrasebook), Unmodelled> {
+        let lead = self.names.add_root(&mut self.trial, Role::Lead, self.agenda.now_ms());
+        let kit = self.composer.kit(0, self.composer.model(self.settings.model.as_deref(), None));
+        self.actors.push(Actor::new(kit, 0, None));
+        self.prompt()?;
+        while let Some((agent, due)) = self.agenda.advance() {
+            match due {
+                Due::Block => self.say(agent),
+                Due::End => {
+                    self.say(agent);
+                    self.proceed(agent)?;
+                    self.end_response(agent)?;
+                }
+                Due::Fixture { tool } => self.release(agent, tool, None),
+            }
+            self.proceed(agent)?;
+        }
+        self.trial.duration_ms = Some(self.agenda.now_ms());
+        self.trial.agents[lead].ended_ms = self.trial.duration_ms;
+        self.trial.checks = self.model.shortfalls();
+        Ok((self.trial, self.model.into_phrasebook()))
+    }
+
     fn now(&self) -> Moment {
         Moment::at(self.agenda.now_ms())
     }
@@ -200,7 +144,11 @@ impl<'a> Sim<'a> {
         for message in [&mut actor.said, &mut actor.back] {
             message.iter_mut().take(1).for_each(|first| first.opens = base.is_some());
         }
-        let added: Vec<_> = opening.iter().cloned().chain(actor.said.drain(..)).chain(actor.back.drain(..)).collect();
+        let mut added = std::mem::take(&mut self.spare);
+        added.reserve_exact(opening.len() + actor.said.len() + actor.back.len());
+        added.extend_from_slice(opening);
+        added.append(&mut actor.said);
+        added.append(&mut actor.back);
         let lifetimes = self.profile.subscription;
         let long = self.settings.auth == Some(Auth::Subscription)
             && match self.trial.agents[agent].role {
@@ -208,8 +156,8 @@ impl<'a> Sim<'a> {
                 Role::Fork => lifetimes.fork,
                 _ => lifetimes.subagent,
             };
-        let (system, blocks) = (actor.kit.system_end(), kept + added.len());
-        let markers = [system - 1, system, blocks - 1].into_iter().map(|block| Marker { block, long }).collect();
+        let (system, blocks) = (actor.kit.system_end, kept + added.len());
+        let markers = Markers::from_slice(&[system - 1, system, blocks - 1].map(|block| Marker { block, long }));
         let request = Some(Request { base, kept, added, markers, settings: 0 });
         self.trial.calls.push(Call {
             agent,
@@ -226,7 +174,9 @@ impl<'a> Sim<'a> {
             "a context so large that the CLI would compact it".to_owned()
         })?;
         self.record(index, &reply);
-        reply.says.iter().for_each(|(ms, _)| self.agenda.add(*ms, agent, Due::Block));
+        reply.says[..reply.says.len().saturating_sub(1)]
+            .iter()
+            .for_each(|(ms, _)| self.agenda.add(*ms, agent, Due::Block));
         self.agenda.add(reply.ended_ms, agent, Due::End);
         self.actors[agent].streaming = Some(reply.says.into_iter());
         Ok(())
@@ -239,7 +189,11 @@ impl<'a> Sim<'a> {
         if self.detail == Detail::Whole {
             let said = |(ms, say): &(u64, Say)| Said { at: Moment::at(*ms), block: say.block(), unfinished: false };
             let response = reply.response(&self.trial, index);
-            self.trial.calls[index].response.insert(response).content = reply.says.iter().map(said).collect();
+            self.trial.calls[index].response.insert(response.into()).content = reply.says.iter().map(said).collect();
+        } else if let Some(request) = call.request.as_mut().filter(|_| self.settings.start != Start::Fork) {
+            // Only a fork reads an earlier request again.
+            request.added.clear();
+            self.spare = std::mem::take(&mut request.added);
         }
     }
 
@@ -253,10 +207,9 @@ impl<'a> Sim<'a> {
             }
             Some((asked_ms, Say::Call(call))) => {
                 let (id, name) = (call.id.clone(), call.name.clone());
-                actor.said.push(Block {
-                    facts: vec![Fact::Called { id: id.clone() }],
-                    ..block(Kind::ToolUse, name.clone(), hash(&*id), call.size)
-                });
+                let mut said = block(Kind::ToolUse, name.clone(), hash(&*id), call.size);
+                said.facts.push(Fact::Called { id: id.clone() });
+                actor.said.push(said);
                 if actor.depth > 0 && !actor.tools_used.contains(&name) {
                     actor.tools_used.push(name.clone());
                 }

@@ -2,10 +2,10 @@
 
 use super::{Due, Running, Sim, Step};
 use crate::backend::script::ToolUse;
-use crate::backend::tool_kind;
 use crate::clock::tool_ms;
-use crate::sim::compose::{Way, block};
-use crate::sim::scope::{READ, refuse_if};
+use crate::sim::compose::block;
+use crate::sim::scope::{READ, Unmodelled};
+use crate::sim::word::Way;
 use crate::sim::{Frame, tools};
 use crate::trial::ToolCall;
 use crate::wire::{Block, Fact, Kind, Outcome, Size, hash};
@@ -13,12 +13,13 @@ use crate::wire::{Block, Fact, Kind, Outcome, Size, hash};
 impl Sim<'_> {
     /// Starts the tools that may start, and sends the next request once all are back.
     pub(super) fn proceed(&mut self, agent: usize) -> Step {
-        while let Some((_, call)) = self.actors[agent].queued.front() {
-            let overlaps = tool_kind(self.settings, &call.name).overlaps;
-            let actor = &mut self.actors[agent];
+        while let actor = &mut self.actors[agent]
+            && let Some((_, call)) = actor.queued.front()
+        {
+            let overlaps = actor.kit.tool(&call.name).is_some_and(|tool| tool.overlaps);
             let may_start = actor.busy.last().is_none_or(|running| overlaps && running.overlaps);
             let Some((tool, call)) = actor.queued.pop_front_if(|_| may_start) else { break };
-            self.start(agent, tool, &call, overlaps)?;
+            self.start(agent, tool, &call)?;
         }
         let actor = &mut self.actors[agent];
         if actor.streaming.is_some() || !actor.busy.is_empty() || actor.back.is_empty() {
@@ -34,20 +35,24 @@ impl Sim<'_> {
         self.request(agent)
     }
 
-    pub(super) fn result(&self, tool: usize, size: Size, text: &str) -> Block {
-        let ToolCall { id, name, .. } = &self.trial.tools[tool];
-        Block { facts: self.composer.seen(text), ..block(Kind::ToolResult, name.clone(), hash(&**id), size) }
+    /// A result of this size, whose text of the scenario's is `text`.
+    pub(super) fn result(&self, size: Size, text: &str) -> Block {
+        Block { facts: self.composer.seen(text), ..block(Kind::ToolResult, "", 0, size) }
     }
 
-    fn start(&mut self, agent: usize, tool: usize, call: &ToolUse, overlaps: bool) -> Step {
+    fn start(&mut self, agent: usize, tool: usize, call: &ToolUse) -> Step {
         let kit = self.actors[agent].kit.clone();
-        refuse_if(!kit.offers(&call.name), || format!("a call to {}, which is not on offer", call.name))?;
-        match (call.name.as_str(), self.settings.fixture(&call.name)) {
-            (_, Some(fixture)) => {
-                let answer = tools::fixture(fixture, call)?;
-                let result = self.result(tool, answer.text.size(), &answer.text.head);
-                let outcome = if answer.is_error { Outcome::Failed } else { Outcome::Done };
-                self.actors[agent].busy.push(Running { tool, overlaps, answer: Some((result, outcome)) });
+        let offered = kit
+            .tool(&call.name)
+            .ok_or_else(|| Unmodelled(format!("a call to {}, which is not on offer", call.name)))?;
+        match offered.fixture {
+            Some((fixture, content)) => {
+                let answer = self.memos.results.get((content, call.hash), || {
+                    let answer = tools::fixture(fixture, call)?;
+                    let outcome = if answer.is_error { Outcome::Failed } else { Outcome::Done };
+                    Ok((self.result(answer.text.size(), &answer.text.head), outcome))
+                })?;
+                self.actors[agent].busy.push(Running { tool, overlaps: offered.overlaps, answer: Some(answer) });
                 self.agenda.add(
                     self.agenda.now_ms() + tool_ms(fixture, &self.settings.latency),
                     agent,
@@ -55,14 +60,16 @@ impl Sim<'_> {
                 );
                 self.trial.tools[tool].fixture = true;
             }
-            (READ, _) => {
-                let (size, text) = tools::read(self.variant, call)?;
-                let is_new =
-                    self.actors[agent].files_read.insert(hash(call.input["file_path"].as_str().unwrap_or_default()));
-                let result = self.result(tool, if is_new { size } else { kit.shape.frame(Frame::Unchanged) }, &text);
-                self.come_back(agent, tool, result, Outcome::Done);
+            None if call.name == READ => {
+                let file = tools::File::of(self.variant, call)?;
+                let listing = || file.listing().map(|(size, text)| (self.result(size, text), Outcome::Done));
+                let (mut result, outcome) = self.memos.results.get((self.composer.watch, file.hash()), listing)?;
+                if !self.actors[agent].files_read.insert(call.hash) {
+                    result.size = kit.shape.frame(Frame::Unchanged);
+                }
+                self.come_back(agent, tool, result, outcome);
             }
-            _ => self.spawn(agent, tool, call, &kit)?,
+            None => self.spawn(agent, tool, call, &kit)?,
         }
         Ok(())
     }
@@ -70,15 +77,19 @@ impl Sim<'_> {
     /// A running tool comes back: a fixture with its answer, or a spawn with `report`.
     pub(super) fn release(&mut self, agent: usize, tool: usize, report: Option<(Block, Outcome)>) {
         let busy = &mut self.actors[agent].busy;
-        let answer = busy.iter().position(|running| running.tool == tool).and_then(|place| busy.remove(place).answer);
+        let answer =
+            busy.iter().position(|running| running.tool == tool).and_then(|place| busy.swap_remove(place).answer);
         if let Some((result, outcome)) = report.or(answer) {
             self.come_back(agent, tool, result, outcome);
         }
     }
 
     pub(super) fn come_back(&mut self, agent: usize, tool: usize, mut result: Block, outcome: Outcome) {
-        (self.trial.tools[tool].ended, self.trial.tools[tool].outcome) = (Some(self.now()), Some(outcome));
-        result.facts.insert(0, Fact::Returned { id: self.trial.tools[tool].id.clone(), outcome });
+        let now = self.now();
+        let ToolCall { id, name, ended, outcome: came_back, .. } = &mut self.trial.tools[tool];
+        (*ended, *came_back) = (Some(now), Some(outcome));
+        (result.label, result.exact, result.hash) = (name.clone(), hash(&**id), hash(&**id));
+        result.facts.insert(0, Fact::Returned { id: id.clone(), outcome });
         self.actors[agent].back.push(result);
     }
 }

@@ -1,0 +1,61 @@
+//! What the scripted model has put into words so far. A sweep says the same things in trial after trial.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use smol_str::{SmolStr, format_smolstr};
+
+use super::say::Wording;
+use crate::scenario::{Items, Padded, Script};
+use crate::wire::hash_of;
+
+/// It holds the phrases of one script, and so no more than that script's largest trial says.
+#[derive(Debug, Default)]
+pub struct Phrasebook {
+    script: u64,
+    pub(super) ids: Ids,
+    /// By the round's place in the script, and the item.
+    pub(super) steps: FxHashMap<(usize, usize), Vec<Arc<Wording>>>,
+    pub(super) spawns: FxHashMap<SpawnKey, Arc<Wording>>,
+    /// By the item.
+    pub(super) reports: FxHashMap<usize, Padded>,
+    /// By how many subagents are left.
+    pub(super) waits: FxHashMap<usize, Padded>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct SpawnKey {
+    pub item: usize,
+    pub forks: bool,
+    pub asks_for_foreground: bool,
+    /// It overrides the subagent's own.
+    pub model: Option<SmolStr>,
+}
+
+/// The ids of a trial's tool calls.
+#[derive(Debug, Default)]
+pub(super) struct Ids {
+    made: Vec<SmolStr>,
+    used: usize,
+}
+
+impl Ids {
+    pub fn next(&mut self) -> SmolStr {
+        self.used += 1;
+        if self.made.len() < self.used {
+            self.made.push(format_smolstr!("toolu_{:017}", self.used));
+        }
+        self.made[self.used - 1].clone()
+    }
+}
+
+impl Phrasebook {
+    /// This book if its phrases are those of `script`, whatever the number of items and steps, or else an empty one.
+    pub(super) fn for_script(self, script: &Script) -> Self {
+        let listed = if let Items::Listed(listed) = &script.items { listed.as_slice() } else { &[] };
+        let sizes = (script.brief_tokens, script.report_tokens, script.waiting_tokens, script.size_scale);
+        let script = hash_of(&(listed, &script.before, &script.steps, &script.delegate_to, &script.spawn, sizes));
+        let ids = Ids { used: 0, ..self.ids };
+        if self.script == script { Self { ids, ..self } } else { Self { script, ids, ..Self::default() } }
+    }
+}

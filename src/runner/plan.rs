@@ -1,0 +1,104 @@
+//! What a run is to do, and whether its backend can do it.
+
+use anyhow::{Result, ensure};
+use rustc_hash::FxHashMap;
+
+use super::{Backend, Options, resume};
+use crate::client::Claude;
+use crate::scenario::{Scenario, Variant};
+use crate::sim::{Detail, Simulator};
+use crate::trial::{Provenance, Run, Trial};
+
+const MAX_TRIALS: usize = 100_000;
+
+/// On `sim`, each variant's trial by its name. Some limits show only on the way, and a refusal must come before
+/// anything is stored.
+pub(super) fn simulated<'a>(scenario: &'a Scenario, options: &Options) -> Result<FxHashMap<&'a str, Trial>> {
+    let Backend::Sim(profile) = &options.backend else { return Ok(FxHashMap::default()) };
+    let mut simulator = Simulator::new(profile, &options.prices, Detail::Whole);
+    let simulate = |variant: &'a Variant| {
+        Ok((variant.name.as_str(), Trial { settings: variant.settings.for_record(), ..simulator.run(variant)? }))
+    };
+    scenario.variants.iter().map(simulate).collect()
+}
+
+/// How many trials each variant gets, once it is sure that the backend has something to answer with.
+pub(super) fn count_trials(scenario: &Scenario, options: &Options) -> Result<u32> {
+    let mut recorded = 1;
+    for variant @ Variant { name, .. } in &scenario.variants {
+        match &options.backend {
+            Backend::Replay(recording) => {
+                recording.ensure_replayable()?;
+                let count = recording.trials_of(name).filter(|trial| trial.is_complete()).count() as u32;
+                ensure!(
+                    count > 0,
+                    "the recording has no finished trial of the variant `{name}`: record it again, or choose with --variant"
+                );
+                recorded = recorded.max(count);
+            }
+            Backend::Mock => drop(variant.script()?),
+            Backend::Sim(_) | Backend::Live(..) => {}
+        }
+    }
+    let trials = options.trials.unwrap_or(recorded);
+    ensure!(
+        trials as usize * scenario.variants.len() <= MAX_TRIALS,
+        "that is more trials than the limit of {MAX_TRIALS}"
+    );
+    Ok(trials)
+}
+
+pub(super) fn provenance(
+    scenario: &Scenario,
+    options: &Options,
+    trials: u32,
+    claude: Option<&Claude>,
+) -> Result<Provenance> {
+    let (first, of_backend) = (&scenario.variants[0].settings, options.backend.provenance());
+    Ok(Provenance {
+        scenario: Some(scenario.name.clone()),
+        question: first.question.clone(),
+        finding: first.finding.clone(),
+        client: claude.and_then(|claude| claude.version.clone()).or(of_backend.client),
+        variants: scenario.variants.iter().map(|variant| variant.name.clone()).collect(),
+        trials,
+        shard: options.shard,
+        plan: if options.out.is_some() { resume::plan_hash(scenario)? } else { 0 },
+        ..of_backend
+    })
+}
+
+/// The trials to run, in order. The variants take turns, and a different one leads each round, so that a warm
+/// cache or a slow hour favours none.
+pub(super) fn units<'a>(scenario: &'a Scenario, options: &Options, run: &Run, trials: u32) -> Vec<(&'a Variant, u32)> {
+    let variants = &scenario.variants;
+    let finished: rustc_hash::FxHashSet<_> = run
+        .trials
+        .iter()
+        .filter(|trial| trial.is_complete())
+        .map(|trial| (trial.variant.as_str(), trial.number))
+        .collect();
+    // Left to itself, a replay plays each recorded trial once.
+    let is_recorded = |variant: &Variant, number: u32| match &options.backend {
+        Backend::Replay(recording) if options.trials.is_none() => {
+            recording.trials_of(&variant.name).filter(|trial| trial.is_complete()).count() >= number as usize
+        }
+        _ => true,
+    };
+    let round = |round: usize| {
+        (0..variants.len()).map(move |place| (&variants[(place + round) % variants.len()], round as u32 + 1))
+    };
+    let all = (0..trials as usize).flat_map(round).enumerate();
+    all.filter(|(position, _)| options.shard.is_none_or(|shard| shard.takes(*position)))
+        .map(|(_, unit)| unit)
+        .filter(|&(variant, number)| {
+            !finished.contains(&(variant.name.as_str(), number)) && is_recorded(variant, number)
+        })
+        .collect()
+}
+
+pub(super) fn jobs(options: &Options) -> usize {
+    // A client spends part of its time waiting, so twice as many as there are cores keep them busy.
+    let offline = || std::thread::available_parallelism().map_or(2, |cores| (2 * cores.get()).min(8));
+    options.jobs.unwrap_or_else(|| if matches!(options.backend, Backend::Live(..)) { 1 } else { offline() }).max(1)
+}

@@ -1,0 +1,147 @@
+//! From a parsed scenario and `--set` options to resolved variants.
+
+use std::path::Path;
+
+use anyhow::Result;
+use indexmap::IndexMap;
+use toml::Spanned;
+use toml::de::DeValue;
+
+use super::load::Source;
+use super::tree::{self, Mistake, Table, unknown};
+use super::{Document, Fixture, Override, Scenario, Settings, Variant, validate};
+
+const MAX_VARIANTS: usize = 1000;
+/// The name of the only variant of a scenario that lists none.
+const ONLY_VARIANT: &str = "default";
+/// A variant that gives the task in one of these ways drops the others.
+const TASK_KEYS: [&str; 3] = ["prompt", "prompts", "command"];
+
+pub struct Parsed<'a> {
+    pub(super) document: &'a Document,
+    pub(super) tables: Vec<Table<'a>>,
+    /// The tools of each fixture file.
+    pub(super) fixtures: Vec<IndexMap<String, Fixture>>,
+}
+
+impl<'a> Parsed<'a> {
+    pub fn resolve(&self, overrides: &[Override]) -> Result<Scenario> {
+        let overrides: Vec<_> = overrides.iter().map(Override::source).collect();
+        let variants = self.variants(&overrides).map_err(|mistake| {
+            let files = self.document.sources.iter().map(|(_, source)| source);
+            let source = files.chain(&overrides).nth(mistake.source()).unwrap_or(&self.document.sources[0].1);
+            mistake.render(&source.name, &source.text)
+        })?;
+        Ok(Scenario { name: self.document.name.clone(), file: self.document.file.clone(), variants })
+    }
+
+    fn variants<'s>(&self, overrides: &'s [Source]) -> Result<Vec<Variant>, Mistake>
+    where
+        'a: 's,
+    {
+        let mut base: Table<'s> = self.tables[0].clone();
+        for (number, source) in (self.tables.len()..).zip(overrides) {
+            overlay(&mut base, &tree::parse(&source.text, number)?);
+        }
+        if base.contains_key("extends") {
+            return Err(Mistake {
+                span: tree::locate(&base, &["extends"]),
+                message: "`extends` belongs in a variant".to_owned(),
+            });
+        }
+        let listed = base.remove("variants");
+        let none = Table::new();
+        let listed = listed.as_ref().map_or(Ok(&none), as_table)?;
+        if listed.len() > MAX_VARIANTS {
+            return Err(Mistake {
+                span: None,
+                message: format!("there are more variants than the limit of {MAX_VARIANTS}"),
+            });
+        }
+        let names: Vec<&str> = listed.keys().map(|name| name.get_ref().as_ref()).collect();
+        if names.is_empty() {
+            return Ok(vec![self.variant(ONLY_VARIANT, &base, &[], &[ONLY_VARIANT])?]);
+        }
+        names.iter().map(|name| self.variant(name, &base, &lineage(listed, name)?, &names)).collect()
+    }
+
+    fn variant<'s>(
+        &self,
+        name: &str,
+        base: &Table<'s>,
+        lineage: &[&Table<'s>],
+        names: &[&str],
+    ) -> Result<Variant, Mistake>
+    where
+        'a: 's,
+    {
+        let written = |wanted: fn(&DeValue) -> bool| {
+            let mut table = base.clone();
+            lineage.iter().rev().for_each(|layer| overlay(&mut table, layer));
+            table.remove("extends");
+            if let Some(DeValue::Table(servers)) = table.get_mut("mcp").map(Spanned::get_mut) {
+                let servers = servers.iter_mut().map(|(_, server)| server.get_mut());
+                servers.filter(|server| wanted(server)).for_each(|server| self.add_fixtures(server));
+            }
+            table
+        };
+        // A fixture file is large, so it is read again only where the scenario changes its tools.
+        let mut settings: Settings = tree::deserialize(written(|server| server.get("tools").is_some()))?;
+        for server in settings.mcp.values_mut().filter(|server| server.tools.is_empty()) {
+            let file = self.file(server.fixtures.as_deref().and_then(Path::to_str));
+            server.tools = file.map(|file| self.fixtures[file - 1].clone()).unwrap_or_default();
+        }
+        let variant = Variant::new(name, &self.document.folder, settings);
+        validate::check(&variant, names).map_err(|(path, message)| Mistake {
+            span: tree::locate(&written(|_| true), &path.iter().map(String::as_str).collect::<Vec<_>>()),
+            message,
+        })?;
+        Ok(variant)
+    }
+
+    /// The number of the source that the scenario knows as `name`.
+    fn file(&self, name: Option<&str>) -> Option<usize> {
+        self.document.sources.iter().position(|(known, _)| name.is_some() && known.as_deref() == name)
+    }
+
+    /// Lays a server's own keys over those of its fixture file.
+    fn add_fixtures<'s>(&self, server: &mut DeValue<'s>)
+    where
+        'a: 's,
+    {
+        let file = self.file(server.get("fixtures").and_then(|name| name.get_ref().as_str()));
+        if let (Some(file), DeValue::Table(server)) = (file, server) {
+            let own = std::mem::replace(server, self.tables[file].clone());
+            tree::merge(server, &own);
+        }
+    }
+}
+
+fn overlay<'a>(base: &mut Table<'a>, over: &Table<'a>) {
+    if TASK_KEYS.iter().any(|key| over.contains_key(*key)) {
+        TASK_KEYS.iter().for_each(|key| drop(base.remove(*key)));
+    }
+    tree::merge(base, over);
+}
+
+fn as_table<'t, 'a>(value: &'t Spanned<DeValue<'a>>) -> Result<&'t Table<'a>, Mistake> {
+    let message = || "expected a table, such as [variants.NAME]".to_owned();
+    value.get_ref().as_table().ok_or_else(|| Mistake { span: Some(value.span()), message: message() })
+}
+
+/// A variant's own table, then that of the one it extends, and so on.
+fn lineage<'t, 'a>(variants: &'t Table<'a>, name: &'t str) -> Result<Vec<&'t Table<'a>>, Mistake> {
+    let mut names = vec![name];
+    let mut tables = vec![as_table(&variants[name])?];
+    while let Some(parent) = tables.last().and_then(|table| table.get("extends")) {
+        let mistake = |message| Mistake { span: Some(parent.span()), message };
+        let name = parent.get_ref().as_str().ok_or_else(|| mistake("expected the name of a variant".to_owned()))?;
+        if names.contains(&name) {
+            return Err(mistake(format!("`extends` goes round in a cycle: {} → {name}", names.join(" → "))));
+        }
+        let known = || variants.keys().map(|key| key.get_ref().as_ref());
+        tables.push(as_table(variants.get(name).ok_or_else(|| mistake(unknown("variant", name, known())))?)?);
+        names.push(name);
+    }
+    Ok(tables)
+}

@@ -1,0 +1,81 @@
+//! One agent, as the CLI keeps it.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use rustc_hash::FxHashSet;
+use smol_str::SmolStr;
+
+use crate::backend::script::{Says, ToolUse};
+use crate::scenario::Padded;
+use crate::sim::Frame;
+use crate::sim::compose::{Kit, block};
+use crate::sim::word::Word;
+use crate::wire::{Block, Kind, Outcome, Size, label};
+
+/// A tool that has started and not come back.
+pub(super) struct Running {
+    pub tool: usize,
+    /// Others may run beside it.
+    pub overlaps: bool,
+    /// A fixture's answer, which is known from the start.
+    pub answer: Option<(Block, Outcome)>,
+}
+
+/// One agent, under the same index as in the trial.
+pub(super) struct Actor<'a> {
+    pub kit: Rc<Kit<'a>>,
+    pub depth: usize,
+    /// The spawn that started it, and the size of its description.
+    pub origin: Option<(usize, Size)>,
+    /// Its last call, and how many blocks that request had.
+    pub last: Option<(usize, usize)>,
+    /// The blocks of its response that are still to come. `None` once the stream has ended.
+    pub streaming: Option<<Says as IntoIterator>::IntoIter>,
+    /// What its next request adds: its last response, then what has come back.
+    pub said: Vec<Block>,
+    pub back: Vec<Block>,
+    pub words: Option<Padded>,
+    pub queued: VecDeque<(usize, ToolUse)>,
+    pub busy: Vec<Running>,
+    pub mail: Vec<Word>,
+    pub idle: bool,
+    pub refused_calls: u32,
+    pub turn_tools: u32,
+    pub tools_used: Vec<SmolStr>,
+    pub tools_told: Vec<SmolStr>,
+    pub files_read: FxHashSet<u64>,
+}
+
+impl<'a> Actor<'a> {
+    pub fn new(kit: Rc<Kit<'a>>, depth: usize, origin: Option<(usize, Size)>) -> Self {
+        let (last, streaming, said, back, words, queued, busy, mail, tools_used, tools_told, files_read) =
+            Default::default();
+        Self {
+            kit,
+            depth,
+            origin,
+            last,
+            streaming,
+            said,
+            back,
+            words,
+            queued,
+            busy,
+            mail,
+            idle: false,
+            refused_calls: 0,
+            turn_tools: 0,
+            tools_used,
+            tools_told,
+            files_read,
+        }
+    }
+
+    pub fn remind(&mut self, frame: Frame) {
+        let size = self.kit.shape.frame(frame);
+        self.back.extend(
+            (size != Size::default()).then(|| block(Kind::Context, SmolStr::new_static(label::REMINDER), 0, size)),
+        );
+    }
+}

@@ -1,0 +1,41 @@
+//! The way in: one variant after another, on one profile.
+
+use super::agents::{Detail, Sim};
+use super::memo::Memos;
+use super::scope::ensure_modelled;
+use super::{Profile, Unmodelled};
+use crate::backend::script::Phrasebook;
+use crate::pricing::Prices;
+use crate::scenario::{Script, Variant};
+use crate::trial::Trial;
+
+/// It remembers what it has worked out, so that trials which are alike cost little. That never changes a figure.
+#[derive(Debug)]
+pub struct Simulator<'a> {
+    pub(super) profile: &'a Profile,
+    pub(super) prices: &'a Prices,
+    pub(super) detail: Detail,
+    pub(super) memos: Memos,
+    phrasebook: Phrasebook,
+}
+
+impl<'a> Simulator<'a> {
+    pub fn new(profile: &'a Profile, prices: &'a Prices, detail: Detail) -> Self {
+        Self { profile, prices, detail, memos: Memos::default(), phrasebook: Phrasebook::default() }
+    }
+
+    /// An error that is [`Unmodelled`] is a limit met on the way, which a smaller task would be within.
+    pub fn run(&mut self, variant: &Variant) -> anyhow::Result<Trial> {
+        let context = || format!("in the variant `{}`", variant.name);
+        ensure_modelled(variant).map_err(|refusal| anyhow::anyhow!("{}: {refusal}", context()))?;
+        let script = variant.script()?;
+        anyhow::Context::with_context(self.simulate(variant, script), context)
+    }
+
+    fn simulate(&mut self, variant: &Variant, script: &Script) -> Result<Trial, Unmodelled> {
+        let phrasebook = std::mem::take(&mut self.phrasebook);
+        let (trial, phrasebook) = Sim::new(self, variant, script, phrasebook)?.run()?;
+        self.phrasebook = phrasebook;
+        Ok(trial)
+    }
+}
