@@ -1,9 +1,9 @@
 //! A cost split into parts that add up to it.
 
+use compact_str::CompactString;
 use indexmap::IndexMap;
 use rayon::prelude::*;
 use rust_decimal::Decimal;
-use smol_str::SmolStr;
 
 use super::{Cause, Row, causes};
 use crate::pricing::Prices;
@@ -11,7 +11,7 @@ use crate::trial::Trial;
 use crate::wire::Tokens;
 
 /// Dollars by name. They add up to the priced part of the cost.
-pub type Parts = IndexMap<SmolStr, Decimal>;
+pub type Parts = IndexMap<CompactString, Decimal>;
 
 /// A way to split a cost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,7 +67,7 @@ impl Breakdown {
     }
 }
 
-fn total(amounts: impl Iterator<Item = (SmolStr, Decimal)>) -> Parts {
+fn total(amounts: impl Iterator<Item = (CompactString, Decimal)>) -> Parts {
     let mut parts = Parts::new();
     for (name, usd) in amounts {
         let sum = parts.entry(name).or_default();

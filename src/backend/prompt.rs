@@ -1,7 +1,7 @@
 //! Holding a lead between its turns, through the hook that the CLI calls for every prompt and notification.
 
+use compact_str::CompactString;
 use serde_json::Value;
-use smol_str::SmolStr;
 use tokio::sync::mpsc::WeakUnboundedSender;
 
 use crate::wire::{line, pause};
@@ -9,7 +9,7 @@ use crate::wire::{line, pause};
 /// A prompt that the CLI is about to take up. Dropping it lets the CLI go on.
 #[derive(Debug)]
 pub struct Prompt {
-    pub session: SmolStr,
+    pub session: CompactString,
     pub request: String,
     pub is_pause: bool,
     /// Weak, since the CLI's input must close when its driver is done.

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use compact_str::CompactString;
 use rustc_hash::FxHashMap;
 use serde_json::Value;
-use smol_str::SmolStr;
 
 use super::Step;
 use super::outlet::Playback;
@@ -34,11 +34,11 @@ pub struct Recorder {
     order: u32,
     /// Each agent's last call, with the exact hashes of its request.
     last: FxHashMap<usize, (usize, Vec<u64>)>,
-    tools: FxHashMap<SmolStr, usize>,
+    tools: FxHashMap<CompactString, usize>,
     /// The tool call that last started or resumed each subagent.
     started_by: FxHashMap<usize, usize>,
     /// How many blocks of each response the client has printed, by the response's id.
-    printed: FxHashMap<SmolStr, usize>,
+    printed: FxHashMap<CompactString, usize>,
     /// How the trial ends if the last result so far is its last.
     pub(super) ending: Option<Ending>,
     pub client_version: Option<String>,
@@ -163,7 +163,7 @@ impl Recorder {
     /// Adds a content block to a call's response. Returns the tool call that it makes, if it makes one.
     pub fn said(&mut self, call: usize, mut block: Value, unfinished: bool, ms: u64) -> Option<usize> {
         rewrite_strings(&mut block, &|text| self.locals.conceal(text));
-        let text = |value: &Value| SmolStr::new(value.as_str().unwrap_or_default());
+        let text = |value: &Value| CompactString::new(value.as_str().unwrap_or_default());
         let tool = (block["type"] == "tool_use" && !unfinished).then(|| {
             let (id, name, input) = (text(&block["id"]), text(&block["name"]), &block["input"]);
             if let Some(brief) = input["prompt"].as_str().filter(|_| is_agent_tool(&name)) {

@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use axum::http::StatusCode;
+use compact_str::CompactString;
 use rustc_hash::FxHashMap;
-use smol_str::SmolStr;
 use tokio::sync::oneshot;
 
 use super::cast::Cast;
@@ -31,7 +31,7 @@ pub struct Replay<'a> {
     orders: Vec<VecDeque<Mark>>,
     cast: Cast<'a>,
     /// By the client's session id.
-    turnstiles: FxHashMap<SmolStr, Turnstile>,
+    turnstiles: FxHashMap<CompactString, Turnstile>,
     /// The turn counts of each lead's results that no mark has claimed yet.
     printed: FxHashMap<usize, VecDeque<u32>>,
     arrived: FxHashMap<usize, (usize, Arrival)>,

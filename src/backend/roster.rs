@@ -1,7 +1,7 @@
 //! Which agent a request comes from.
 
+use compact_str::{CompactString, format_compact};
 use rustc_hash::FxHashMap;
-use smol_str::{SmolStr, format_smolstr};
 
 use crate::trial::{Agent, Role, Trial};
 use crate::wire::Parsed;
@@ -9,24 +9,24 @@ use crate::wire::Parsed;
 /// What a request's headers say of its sender. Old CLI versions and other programs say nothing.
 #[derive(Clone, Debug, Default)]
 pub struct Sender {
-    pub agent: Option<SmolStr>,
-    pub session: Option<SmolStr>,
-    pub class: Option<SmolStr>,
+    pub agent: Option<CompactString>,
+    pub session: Option<CompactString>,
+    pub class: Option<CompactString>,
 }
 
 /// A spawn that a model has asked for.
 #[derive(Clone, Debug, Default)]
 pub struct Spawn {
-    pub id: SmolStr,
+    pub id: CompactString,
     pub parent: usize,
-    pub agent_type: SmolStr,
-    pub description: SmolStr,
+    pub agent_type: CompactString,
+    pub description: CompactString,
 }
 
 /// Adds agents to a trial under unique names.
 #[derive(Debug, Default)]
 pub struct Names {
-    counts: FxHashMap<SmolStr, u32>,
+    counts: FxHashMap<CompactString, u32>,
 }
 
 impl Names {
@@ -35,7 +35,7 @@ impl Names {
         *count += 1;
         let name = match *count {
             1 if !agent.role.is_subagent() => agent.agent_type.clone(),
-            count => format_smolstr!("{}#{count}", agent.agent_type),
+            count => format_compact!("{}#{count}", agent.agent_type),
         };
         trial.agents.push(Agent { name, ..agent });
         trial.agents.len() - 1
@@ -75,7 +75,7 @@ struct Thread {
 pub struct Roster {
     names: Names,
     /// Agents by their id in the client, and leads by their session's.
-    by_id: FxHashMap<SmolStr, usize>,
+    by_id: FxHashMap<CompactString, usize>,
     /// The spawns that no agent has been matched with, each with its brief as a request would show it.
     unclaimed: Vec<(Spawn, String)>,
     threads: FxHashMap<usize, Thread>,
@@ -100,7 +100,7 @@ impl Roster {
     }
 
     /// The client says that `spawn` has started, or resumed, the agent `id`.
-    pub fn announce(&mut self, trial: &mut Trial, id: &SmolStr, spawn: Spawn, now_ms: u64) -> usize {
+    pub fn announce(&mut self, trial: &mut Trial, id: &CompactString, spawn: Spawn, now_ms: u64) -> usize {
         let asked = self
             .unclaimed
             .iter()
@@ -168,7 +168,7 @@ impl Roster {
     }
 
     /// The lead of `session`, for a result that can come before any request.
-    pub fn lead(&mut self, trial: &mut Trial, session: &SmolStr, now_ms: u64) -> usize {
+    pub fn lead(&mut self, trial: &mut Trial, session: &CompactString, now_ms: u64) -> usize {
         let agent = self.known(session).unwrap_or_else(|| self.names.add_root(trial, Role::Lead, now_ms));
         self.by_id.insert(session.clone(), agent);
         agent

@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use bytes::Bytes;
-use smol_str::SmolStr;
+use compact_str::CompactString;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
@@ -50,7 +50,7 @@ pub enum Input {
     Prompt(Prompt),
     /// A fixture tool has been called, and answers once it is released.
     Fixture {
-        id: SmolStr,
+        id: CompactString,
         release: oneshot::Sender<()>,
     },
     /// The user has waited this long before the next prompt.

@@ -139,12 +139,6 @@ impl Upstream {
             base.username().is_empty() && base.query().is_none(),
             "the upstream's URL cannot hold a user or a query"
         );
-        // Another part of the program may have chosen a provider already.
-        #[expect(
-            deprecated,
-            reason = "`ring` has no post-quantum key exchange, but builds in seconds where the default takes minutes"
-        )]
-        let _ = rustls::crypto::ring::default_provider().install_default();
         let host = base.host_str().unwrap_or_default().trim_matches(['[', ']']);
         let is_local = host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
         let mut client = reqwest::Client::builder()

@@ -2,7 +2,7 @@
 //!
 //! Waiting for quiet cannot replace this: an idle lead wakes silently, and up to 120 ms late.
 
-use smol_str::SmolStr;
+use compact_str::CompactString;
 
 /// What the ledger must know of a tool to tell when the CLI starts it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,7 +27,7 @@ enum State {
 
 #[derive(Debug)]
 struct Tool {
-    id: SmolStr,
+    id: CompactString,
     kind: ToolKind,
     /// Its answer is being held, or its foreground subagent runs.
     busy: bool,
@@ -39,7 +39,7 @@ struct Account {
     /// The tools of its last response that are not back yet.
     tools: Vec<Tool>,
     /// The background tasks whose end it has not been told of.
-    mail: Vec<SmolStr>,
+    mail: Vec<CompactString>,
     /// A lead has ended its turn, and the result message is yet to be read.
     owes_result: bool,
 }
@@ -89,7 +89,7 @@ impl Ledger {
         self.accounts.iter_mut().for_each(|account| account.mail.retain(|waiting| waiting != tool));
     }
 
-    pub fn asked_for(&mut self, agent: usize, id: SmolStr, kind: ToolKind) {
+    pub fn asked_for(&mut self, agent: usize, id: CompactString, kind: ToolKind) {
         self.account(agent).tools.push(Tool { id, kind, busy: false });
     }
 
@@ -134,7 +134,7 @@ impl Ledger {
     }
 
     /// The background task that `parent` started with `tool` has ended.
-    pub fn post(&mut self, tool: SmolStr, parent: usize, lead: usize) {
+    pub fn post(&mut self, tool: CompactString, parent: usize, lead: usize) {
         let reader = if self.account(parent).state == State::Ended { lead } else { parent };
         self.account(reader).mail.push(tool);
     }

@@ -1,8 +1,8 @@
 //! A conversation as a trial.
 
+use compact_str::{CompactString, format_compact};
 use jiff::Timestamp;
 use rustc_hash::{FxHashMap, FxHashSet};
-use smol_str::{SmolStr, format_smolstr};
 
 use super::Period;
 use super::facts::{Conversation, Seen, Time, Who, earliest};
@@ -89,7 +89,7 @@ impl Builder<'_> {
     fn agents(&self, roster: &Roster, calls: &[Seen]) -> Vec<Agent> {
         let working: FxHashSet<&Who> = calls.iter().map(|call| &call.who).collect();
         let mut agents = vec![Agent { name: "lead".into(), agent_type: "lead".into(), ..Agent::default() }];
-        let mut numbers: FxHashMap<SmolStr, usize> = FxHashMap::default();
+        let mut numbers: FxHashMap<CompactString, usize> = FxHashMap::default();
         for (id, agent) in roster {
             let role = role(id, agent);
             let nameless = if role == Role::Side { "side" } else { "unknown" };
@@ -97,7 +97,7 @@ impl Builder<'_> {
             let number = numbers.entry(agent_type.clone()).and_modify(|number| *number += 1).or_insert(1);
             let parent = agent.parent.as_ref().and_then(|parent| roster.get_index_of(parent)).map(|index| index + 1);
             agents.push(Agent {
-                name: format_smolstr!("{agent_type}#{number}"),
+                name: format_compact!("{agent_type}#{number}"),
                 role,
                 agent_type,
                 description: agent.description.clone().unwrap_or_default(),
@@ -159,7 +159,7 @@ impl Builder<'_> {
             return;
         }
         let (agent, at) = (trial.agents.len(), self.moment(self.facts.last));
-        let name = SmolStr::new_static("unattributed");
+        let name = CompactString::const_new("unattributed");
         trial.agents.push(Agent { name: name.clone(), agent_type: name, role: Role::Side, ..Agent::default() });
         trial.calls.extend(self.settled.remainder.drain(..).map(|charge| Call {
             agent,

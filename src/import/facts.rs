@@ -1,9 +1,9 @@
 //! What is kept of a conversation's lines.
 
+use compact_str::CompactString;
 use indexmap::IndexMap;
 use indexmap::map::Entry;
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use smol_str::SmolStr;
 
 use super::totals::{Tally, Totals};
 use crate::wire::{Charges, Outcome, Tokens, Usage};
@@ -20,13 +20,13 @@ pub fn earliest(one: Time, other: Time) -> Time {
 pub enum Who {
     #[default]
     Lead,
-    Id(SmolStr),
-    SpawnedBy(SmolStr),
+    Id(CompactString),
+    SpawnedBy(CompactString),
 }
 
 #[derive(Default)]
 pub struct Conversation {
-    pub session: SmolStr,
+    pub session: CompactString,
     /// What its row is called.
     pub name: String,
     /// The name of the stream-json log that it is in.
@@ -35,7 +35,7 @@ pub struct Conversation {
     pub transcribed: bool,
     /// Whether it holds more than bookkeeping.
     pub active: bool,
-    pub version: Option<SmolStr>,
+    pub version: Option<CompactString>,
     pub title: Option<String>,
     /// The time of its first line. In a fork that can be later than the lines that it copies.
     pub opened: Time,
@@ -46,7 +46,7 @@ pub struct Conversation {
     /// The calls that it repeats from another conversation, where they count.
     pub inherited: Vec<Seen>,
     /// By the id of the tool call.
-    pub returns: FxHashMap<SmolStr, (Time, Outcome)>,
+    pub returns: FxHashMap<CompactString, (Time, Outcome)>,
     pub mentions: Vec<Mention>,
     pub hand_backs: Vec<HandBack>,
     /// The result messages, by the hash of their id.
@@ -66,7 +66,7 @@ pub struct Conversation {
 #[derive(Default)]
 pub struct Seen {
     pub who: Who,
-    pub model: SmolStr,
+    pub model: CompactString,
     /// Empty if no line has its usage.
     pub charges: Charges,
     /// The output count is no placeholder.
@@ -82,20 +82,20 @@ pub struct Seen {
 }
 
 pub struct Asked {
-    pub id: SmolStr,
-    pub name: SmolStr,
+    pub id: CompactString,
+    pub name: CompactString,
     pub at: Time,
 }
 
 /// What one line says of a subagent.
 #[derive(Clone, Default)]
 pub struct Mention {
-    pub id: Option<SmolStr>,
+    pub id: Option<CompactString>,
     /// The tool call that started or resumed it.
-    pub tool: Option<SmolStr>,
-    pub parent: Option<SmolStr>,
-    pub agent_type: Option<SmolStr>,
-    pub description: Option<SmolStr>,
+    pub tool: Option<CompactString>,
+    pub parent: Option<CompactString>,
+    pub agent_type: Option<CompactString>,
+    pub description: Option<CompactString>,
     pub background: Option<bool>,
     pub started: Time,
     pub ended: Time,
@@ -108,8 +108,8 @@ pub struct Mention {
 
 /// The last call of a foreground subagent, which stream-json has no line for.
 pub struct HandBack {
-    pub agent: SmolStr,
-    pub model: Option<SmolStr>,
+    pub agent: CompactString,
+    pub model: Option<CompactString>,
     pub usage: Usage,
     pub at: Time,
 }

@@ -1,8 +1,8 @@
 //! What each kind of line says about its conversation.
 
+use compact_str::CompactString;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::Value;
-use smol_str::SmolStr;
 
 use super::facts::{Asked, Conversation, HandBack, Mention, Seen, Time, Who, earliest};
 use super::record::{About, Message, Record};
@@ -20,11 +20,11 @@ pub struct Follower {
     /// For each agent that is owed a response: since when, and whether to a prompt.
     waiting: FxHashMap<Who, (Time, bool)>,
     /// The subagents that have a line of their own.
-    filed: FxHashSet<SmolStr>,
+    filed: FxHashSet<CompactString>,
     /// The subagents that stream-json has started and not ended.
-    running: FxHashSet<SmolStr>,
+    running: FxHashSet<CompactString>,
     /// For each line of a subagent without an id, the first line of that subagent.
-    chains: FxHashMap<SmolStr, SmolStr>,
+    chains: FxHashMap<CompactString, CompactString>,
     /// Within the head of a fork's file, which repeats the parent's call.
     copying: bool,
 }
@@ -43,7 +43,7 @@ impl From<&About> for Mention {
 }
 
 impl Follower {
-    pub fn new(session: SmolStr) -> Self {
+    pub fn new(session: CompactString) -> Self {
         Self { facts: Conversation { session, ..Conversation::default() }, ..Self::default() }
     }
 
@@ -57,7 +57,7 @@ impl Follower {
         facts.first = earliest(facts.first, time);
         facts.last = facts.last.max(time);
         if facts.version.is_none() {
-            facts.version = record.version.map(SmolStr::new);
+            facts.version = record.version.map(CompactString::new);
         }
         let streamed = record.session_id.is_none() && record.stream_session.is_some();
         if streamed && facts.log.is_none() {
@@ -74,7 +74,7 @@ impl Follower {
             ("progress", _) => self.nested(record, time, line),
             ("fork-context-ref", _) => {
                 self.copying = true;
-                let id = record.agent_id.map(SmolStr::new);
+                let id = record.agent_id.map(CompactString::new);
                 facts.mentions.push(Mention { id, agent_type: Some("fork".into()), ..Mention::default() });
             }
             ("system", "compact_boundary") => facts.compactions.push(time),
@@ -91,9 +91,9 @@ impl Follower {
     fn who(&mut self, record: &Record, time: Time) -> Who {
         let id = match (record.spawn, record.agent_id) {
             (Some(spawn), _) => return Who::SpawnedBy(spawn.into()),
-            (None, Some(id)) => SmolStr::new(id),
+            (None, Some(id)) => CompactString::new(id),
             (None, None) if record.is_sidechain == Some(true) => {
-                let line = SmolStr::new(record.uuid.unwrap_or_default());
+                let line = CompactString::new(record.uuid.unwrap_or_default());
                 let head = record.parent_uuid.and_then(|parent| self.chains.get(parent)).unwrap_or(&line).clone();
                 self.chains.insert(line, head.clone());
                 head
@@ -113,7 +113,7 @@ impl Follower {
         let Some(inner) = &data.message else { return };
         let who = Who::SpawnedBy(spawn.into());
         if inner.kind == "user" && !self.waiting.contains_key(&who) {
-            let (id, tool) = (data.agent_id.map(SmolStr::new), Some(spawn.into()));
+            let (id, tool) = (data.agent_id.map(CompactString::new), Some(spawn.into()));
             self.facts.mentions.push(Mention { id, tool, started: time, ..Mention::default() });
         }
         self.message(inner, who, time, line, false);
@@ -138,7 +138,7 @@ impl Follower {
                 _ => FxHashMap::default(),
             };
             for block in results() {
-                let tool = SmolStr::new(block.tool_use_id.unwrap_or_default());
+                let tool = CompactString::new(block.tool_use_id.unwrap_or_default());
                 let plain = if block.is_error == Some(true) { Outcome::Failed } else { Outcome::Done };
                 self.facts.returns.insert(tool.clone(), (time, told.get(&tool).copied().unwrap_or(plain)));
             }
@@ -161,7 +161,7 @@ impl Follower {
         };
         let mut tools = Vec::new();
         for block in message.content.iter().filter(|block| block.kind == "tool_use") {
-            let (id, name) = (SmolStr::new(block.id.unwrap_or_default()), block.name.clone().unwrap_or_default());
+            let (id, name) = (CompactString::new(block.id.unwrap_or_default()), block.name.clone().unwrap_or_default());
             if is_agent_tool(&name) {
                 let about = block
                     .input
@@ -189,7 +189,7 @@ impl Follower {
         self.facts.see(id, seen);
     }
 
-    fn handed_back(&mut self, tool: SmolStr, about: About, time: Time, streamed: bool) {
+    fn handed_back(&mut self, tool: CompactString, about: About, time: Time, streamed: bool) {
         let launched = about.status.as_deref() == Some("async_launched");
         if launched {
             self.facts.returns.insert(tool.clone(), (time, Outcome::Launched));
@@ -207,11 +207,12 @@ impl Follower {
     fn event(&mut self, line: &Value, id: u64, time: Time) -> serde_json::Result<()> {
         let facts = &mut self.facts;
         match Line::of(line) {
-            Some(Line::Init { version }) => facts.version = version.map(SmolStr::new),
+            Some(Line::Init { version }) => facts.version = version.map(CompactString::new),
             Some(Line::TaskStarted { task, tool, agent_type, background }) => {
                 self.running.insert(task.clone());
                 facts.unfinished = true;
-                let (id, tool, description) = (Some(task), Some(tool), line["description"].as_str().map(SmolStr::new));
+                let (id, tool, description) =
+                    (Some(task), Some(tool), line["description"].as_str().map(CompactString::new));
                 let started = Mention { id, tool, agent_type, description, background, ..Mention::default() };
                 facts.mentions.push(Mention { started: time, ..started });
             }

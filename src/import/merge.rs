@@ -1,9 +1,9 @@
 //! Putting a conversation's files together, and giving each call to one conversation.
 
+use compact_str::CompactString;
 use indexmap::IndexMap;
 use indexmap::map::Entry;
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use smol_str::SmolStr;
 
 use super::facts::{Conversation, Seen};
 use super::scan::Scan;
@@ -13,7 +13,7 @@ use super::totals::link_forks;
 pub fn conversations(scans: Vec<Scan>) -> Vec<Conversation> {
     let mut parts: Vec<Conversation> = scans.into_iter().flat_map(|scan| scan.conversations).collect();
     parts.sort_by_cached_key(|part| (part.opened, part.last));
-    let mut sessions: IndexMap<SmolStr, Conversation, FxBuildHasher> = IndexMap::default();
+    let mut sessions: IndexMap<CompactString, Conversation, FxBuildHasher> = IndexMap::default();
     for part in parts {
         match sessions.entry(part.session.clone()) {
             Entry::Occupied(mut known) => known.get_mut().absorb(part),

@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use compact_str::CompactString;
 use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
-use smol_str::SmolStr;
 use sonic_rs::LazyValue;
 
 use super::facts::Time;
@@ -59,7 +59,7 @@ pub struct Nested<'a> {
 #[serde(default)]
 pub struct Message<'a> {
     pub id: Option<&'a str>,
-    pub model: Option<SmolStr>,
+    pub model: Option<CompactString>,
     pub stop_reason: Option<&'a str>,
     pub usage: Option<Box<Usage>>,
     #[serde(borrow, deserialize_with = "blocks")]
@@ -72,7 +72,7 @@ pub struct Block<'a> {
     #[serde(rename = "type")]
     pub kind: &'a str,
     pub id: Option<&'a str>,
-    pub name: Option<SmolStr>,
+    pub name: Option<CompactString>,
     #[serde(borrow)]
     pub input: Option<LazyValue<'a>>,
     pub tool_use_id: Option<&'a str>,
@@ -83,14 +83,14 @@ pub struct Block<'a> {
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct About {
-    pub agent_id: Option<SmolStr>,
-    pub tool_use_id: Option<SmolStr>,
-    pub parent_agent_id: Option<SmolStr>,
+    pub agent_id: Option<CompactString>,
+    pub tool_use_id: Option<CompactString>,
+    pub parent_agent_id: Option<CompactString>,
     #[serde(alias = "subagent_type")]
-    pub agent_type: Option<SmolStr>,
-    pub description: Option<SmolStr>,
-    pub status: Option<SmolStr>,
-    pub resolved_model: Option<SmolStr>,
+    pub agent_type: Option<CompactString>,
+    pub description: Option<CompactString>,
+    pub status: Option<CompactString>,
+    pub resolved_model: Option<CompactString>,
     /// Of its last call only.
     pub usage: Option<Usage>,
 }

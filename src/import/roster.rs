@@ -1,8 +1,8 @@
 //! A conversation's subagents, from everything that its lines say of them.
 
+use compact_str::CompactString;
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
-use smol_str::SmolStr;
 
 use super::facts::{Conversation, Mention, Seen, Who, earliest};
 use crate::trial::Role;
@@ -12,12 +12,12 @@ use crate::wire::Outcome;
 const SIDE_CALLS: [&str; 3] = ["acompact-", "aprompt_suggestion-", "aside_question-"];
 
 /// Each subagent by its id, or by that of its spawn if it has none.
-pub type Roster = IndexMap<SmolStr, Mention, FxBuildHasher>;
+pub type Roster = IndexMap<CompactString, Mention, FxBuildHasher>;
 
 /// Lists the subagents in the order of their start, and makes `calls` name them by their keys.
 pub fn roster(facts: &Conversation, calls: &mut [Seen]) -> Roster {
     let ids = ids_by_spawn(facts);
-    let key = |tool: &SmolStr| ids.get(tool).unwrap_or(tool).clone();
+    let key = |tool: &CompactString| ids.get(tool).unwrap_or(tool).clone();
     let inherited: FxHashSet<_> = facts.inherited.iter().flat_map(|call| &call.tools).map(|tool| &tool.id).collect();
     let is_own = |mention: &&Mention| {
         let tool = mention.tool.as_ref();
@@ -58,10 +58,10 @@ pub fn role(key: &str, agent: &Mention) -> Role {
 }
 
 /// Where no line links a spawn to a file, as after an interrupt, it gets the next file that nothing else claims.
-fn ids_by_spawn(facts: &Conversation) -> FxHashMap<SmolStr, SmolStr> {
+fn ids_by_spawn(facts: &Conversation) -> FxHashMap<CompactString, CompactString> {
     let link = |mention: &Mention| mention.tool.clone().zip(mention.id.clone());
     let mut ids: FxHashMap<_, _> = facts.mentions.iter().filter_map(link).collect();
-    let mut claimed: FxHashSet<SmolStr> = ids.values().cloned().collect();
+    let mut claimed: FxHashSet<CompactString> = ids.values().cloned().collect();
     let is_free = |file: &&Mention| {
         file.filed && file.id.as_ref().is_some_and(|id| role(id, file) != Role::Side && claimed.insert(id.clone()))
     };
@@ -105,7 +105,9 @@ fn adopt(roster: &mut Roster, calls: &[Seen], facts: &Conversation) {
 
 impl Mention {
     fn absorb(&mut self, other: &Self) {
-        let fill = |own: &mut Option<SmolStr>, other: &Option<SmolStr>| *own = own.take().or_else(|| other.clone());
+        let fill = |own: &mut Option<CompactString>, other: &Option<CompactString>| {
+            *own = own.take().or_else(|| other.clone())
+        };
         fill(&mut self.tool, &other.tool);
         fill(&mut self.parent, &other.parent);
         fill(&mut self.agent_type, &other.agent_type);

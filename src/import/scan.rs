@@ -4,9 +4,9 @@ use std::fmt;
 use std::io::Read;
 
 use anyhow::{Context, Result};
+use compact_str::CompactString;
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
-use smol_str::SmolStr;
 
 use super::facts::{Conversation, Mention};
 use super::follow::Follower;
@@ -95,7 +95,7 @@ impl Scan {
 /// A file can hold several conversations: a resumed one's history, or what follows `/clear`.
 #[derive(Default)]
 struct Sessions {
-    followers: IndexMap<SmolStr, Follower, FxBuildHasher>,
+    followers: IndexMap<CompactString, Follower, FxBuildHasher>,
     current: usize,
 }
 
@@ -108,7 +108,7 @@ impl Sessions {
         let session = named.filter(|session| !session.is_empty()).or(current).or(is_call.then_some(file));
         let Some(session) = session.filter(|_| !record.kind.is_empty()) else { return Ok(()) };
         if current != Some(session) {
-            let session = SmolStr::new(session);
+            let session = CompactString::new(session);
             let entry = self.followers.entry(session.clone());
             self.current = entry.index();
             entry.or_insert_with(|| Follower::new(session));

@@ -1,8 +1,8 @@
 //! Holding a conversation's calls against the CLI's totals, which know what the lines leave out.
 
+use compact_str::CompactString;
 use rust_decimal::Decimal;
 use rustc_hash::FxHashMap;
-use smol_str::SmolStr;
 
 use super::facts::{Conversation, HandBack, Seen, Who};
 use super::totals::{Sum, Tally, Totals, spent};
@@ -104,7 +104,7 @@ fn finalise(mut calls: Vec<&mut Seen>, output: u64) {
 
 impl Settled {
     /// Takes in what the totals have of one model beyond the calls.
-    fn take(&mut self, model: SmolStr, rest: Sum, calls: &mut [Seen], facts: &Conversation) {
+    fn take(&mut self, model: CompactString, rest: Sum, calls: &mut [Seen], facts: &Conversation) {
         let long = rest.written_1h.unwrap_or_else(|| self.long_writes(rest.written, calls, facts)).min(rest.written);
         let tokens = Tokens {
             input: rest.input,

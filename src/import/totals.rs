@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use compact_str::CompactString;
 use rust_decimal::Decimal;
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use serde_json::Value;
-use smol_str::SmolStr;
 
 use super::facts::{Conversation, Time};
 use crate::pricing::canonical_model;
@@ -31,7 +31,7 @@ pub struct Tally {
 /// Tokens by model, and what the CLI makes of them.
 #[derive(Clone, Default)]
 pub struct Totals {
-    pub models: BTreeMap<SmolStr, Sum>,
+    pub models: BTreeMap<CompactString, Sum>,
     pub usd: Option<Decimal>,
 }
 
@@ -53,7 +53,7 @@ pub struct Sum {
     pub searches: u64,
 }
 
-type ModelUsage = BTreeMap<SmolStr, Sum>;
+type ModelUsage = BTreeMap<CompactString, Sum>;
 
 /// A transcript's `cost-state` record.
 #[derive(Deserialize)]
@@ -98,7 +98,7 @@ impl Totals {
 
     /// What these totals hold and `other` does not.
     pub fn beyond(&self, other: &Self) -> Self {
-        let rest = |(model, sum): (&SmolStr, &Sum)| {
+        let rest = |(model, sum): (&CompactString, &Sum)| {
             (model.clone(), other.models.get(model).map_or(*sum, |other| sum.zip(*other, u64::saturating_sub)))
         };
         Self { models: self.models.iter().map(rest).filter(|(_, sum)| !sum.is_empty()).collect(), usd: None }
@@ -115,8 +115,8 @@ impl Totals {
     }
 }
 
-impl FromIterator<(SmolStr, Sum)> for Totals {
-    fn from_iter<I: IntoIterator<Item = (SmolStr, Sum)>>(sums: I) -> Self {
+impl FromIterator<(CompactString, Sum)> for Totals {
+    fn from_iter<I: IntoIterator<Item = (CompactString, Sum)>>(sums: I) -> Self {
         let mut models = ModelUsage::new();
         for (model, sum) in sums {
             let model = if models.contains_key(&model) { model } else { canonical_model(&model).into() };

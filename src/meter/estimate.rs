@@ -14,6 +14,17 @@ struct Framing {
     tail: u64,
 }
 
+impl Framing {
+    fn around(&self, kind: Kind) -> u64 {
+        match kind {
+            Kind::Tool => self.tool,
+            Kind::ToolUse => self.tool_use,
+            Kind::ToolResult => self.tool_result,
+            _ => 0,
+        }
+    }
+}
+
 const UP_TO_4_6: Framing = Framing { message: 3, tool: 10, tool_use: 24, tool_result: 13, tail: 3 };
 const FROM_4_7: Framing = Framing { message: 2, tool: 12, tool_use: 19, tool_result: 3, tail: 2 };
 
@@ -53,13 +64,7 @@ impl Meter {
     /// The tokens of content of this kind and size, in a request or as output.
     pub fn content(&self, kind: Kind, size: Size) -> u64 {
         let text = u64::from(if self.newer_tokenizer { size.1 } else { size.0 });
-        match kind {
-            Kind::DeferredTool => 0,
-            Kind::Tool => text + self.framing.tool,
-            Kind::ToolUse => text + self.framing.tool_use,
-            Kind::ToolResult => text + self.framing.tool_result,
-            _ => text,
-        }
+        if kind == Kind::DeferredTool { 0 } else { text + self.framing.around(kind) }
     }
 
     /// The tokens of the block at `index` of a request, with the framing that comes before it.
@@ -75,7 +80,8 @@ impl Meter {
     }
 }
 
-/// A block's size with the framing of the message that it opens, under both tokenizers.
+/// A block's size with its framing, and that of a message that it opens, under both tokenizers.
 pub fn framed(block: &Block) -> Size {
-    block.size + if block.opens { Size(UP_TO_4_6.message as u32, FROM_4_7.message as u32) } else { Size::default() }
+    let framing = |api: Framing| (api.around(block.kind) + if block.opens { api.message } else { 0 }) as u32;
+    block.size + Size(framing(UP_TO_4_6), framing(FROM_4_7))
 }

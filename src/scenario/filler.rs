@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use smol_str::SmolStr;
+use compact_str::CompactString;
 
 use crate::wire::Size;
 
@@ -20,7 +20,7 @@ static WORDS: LazyLock<Vec<(usize, Size)>> = LazyLock::new(|| {
 /// A text that begins with words of its own and is filled up to a size.
 #[derive(Clone, Debug, Default)]
 pub struct Padded {
-    pub head: SmolStr,
+    pub head: CompactString,
     lines: u32,
     /// How many words of one more line follow.
     words: usize,

@@ -3,9 +3,9 @@
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result};
+use compact_str::CompactString;
 use indexmap::IndexMap;
 use serde_json::Value;
-use smol_str::SmolStr;
 
 use super::{Fixture, Padded, Prompt, Script, Settings, Step, Workspace};
 use crate::wire::WORKSPACE;
@@ -130,12 +130,12 @@ impl Settings {
     }
 
     /// The texts whose appearance in a request the expectations or the script ask about.
-    pub fn watched(&self) -> Vec<SmolStr> {
+    pub fn watched(&self) -> Vec<CompactString> {
         let expected = self.expect.agents.values().flat_map(|agent| agent.sent.iter().chain(&agent.not_sent));
         let scripted = self.script.iter().flat_map(|script| {
             script.all_steps().flat_map(|step| step.when_sent.iter().chain(&step.unless_sent)).chain(&script.obeys)
         });
-        let texts: std::collections::BTreeSet<_> = expected.chain(scripted).map(SmolStr::new).collect();
+        let texts: std::collections::BTreeSet<_> = expected.chain(scripted).map(CompactString::new).collect();
         texts.into_iter().collect()
     }
 

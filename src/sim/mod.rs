@@ -2,11 +2,13 @@
 
 mod agents;
 mod compose;
+mod kit;
 mod memo;
 mod profile;
 mod scope;
 mod simulator;
 mod tools;
+mod toolset;
 mod word;
 
 pub use agents::Detail;

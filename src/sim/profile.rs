@@ -1,6 +1,6 @@
 //! What one version of the CLI adds to requests: sizes and defaults, but none of its text.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -20,8 +20,10 @@ pub struct Profile {
     /// How many subagents may run at once unless a scenario says otherwise. `None` if no cap was met.
     pub max_concurrent: Option<usize>,
     pub max_depth: usize,
-    /// How many characters of an MCP tool's description are sent. `None` if none was cut.
+    /// How many characters of an MCP tool's description are sent, and how many if a search finds it. `None` if none
+    /// was cut.
     pub max_description: Option<usize>,
+    pub max_found_description: Option<usize>,
     /// Whose cache markers are for an hour under a subscription.
     pub subscription: Lifetimes,
     /// What each alias stands for. The empty one is the default model.
@@ -44,6 +46,8 @@ pub struct ModelProfile {
     pub shape: usize,
     /// A context of more tokens than this is near enough to the window for the CLI to compact it.
     pub context_limit: u64,
+    /// The size of one first message, which differs between models of one shape by how it describes the model.
+    pub opening: Size,
 }
 
 /// The CLI words its requests differently for different models. This is one such wording.
@@ -53,6 +57,13 @@ pub struct Shape {
     pub hash: u64,
     /// Each built-in tool's definition, and what offering it adds to the first message.
     pub tools: BTreeMap<String, (Size, Size)>,
+    /// The definition of `Bash` where `Glob` or `Grep` is offered too.
+    pub shell_beside_search: Size,
+    /// The tools that a lead is shown where a scenario lists none, and those of `tools` that an agent can then name.
+    pub shown_unlisted: BTreeSet<String>,
+    pub known_unlisted: BTreeSet<String>,
+    /// The `opening` of the model that the frames were measured on.
+    pub opening: Size,
     pub frames: BTreeMap<Frame, Size>,
 }
 
@@ -109,6 +120,27 @@ pub enum Frame {
     ToolsInHandBack,
     ToolsInWakeUp,
     ToolsInFolded,
+    /// Where a scenario lists no tools: those that have no entry here, for each kind of agent.
+    OtherToolsOfLead,
+    OtherToolsOfForegroundLead,
+    OtherToolsInForeground,
+    OtherToolsInBackground,
+    /// What they add to the first message of each, to Claude Code's own prompt and to the `Agent` tool.
+    OtherContextOfLead,
+    OtherContextInForeground,
+    OtherContextInBackground,
+    OtherContextOnSubscription,
+    PresetOnOthers,
+    AgentToolOnOthers,
+    /// What they add to the acknowledgement of a spawn, to a report as a tool result, and to a notification.
+    LaunchedOnOthers,
+    HandBackOnOthers,
+    NotificationOnOthers,
+    /// What a tool search returns around each definition, and what follows its result.
+    FoundTool,
+    AfterSearch,
+    /// What goes around the list of a subagent's tools in a wake-up, for a lead that can search for tools.
+    ToolsToSearcher,
 }
 
 impl Shape {

@@ -47,7 +47,6 @@ pub(super) fn ensure_modelled(variant: &Variant) -> Result<(), Unmodelled> {
         ("a plugin", !settings.plugins.is_empty()),
         ("skills", settings.skills.is_some() || agents().any(|agent| agent.skills.is_some())),
         ("a git workspace", matches!(settings.workspace, Some(Workspace::Git { .. }))),
-        ("the CLI's whole set of tools (`tools` can list those that the task needs)", settings.tools.is_none()),
         ("`max_turns`", settings.max_turns.is_some() || agents().any(|agent| agent.max_turns.is_some())),
         ("`max_budget_usd`", settings.max_budget_usd.is_some()),
         ("`args` or `pass_env`", !settings.args.is_empty() || !settings.pass_env.is_empty()),
@@ -89,16 +88,20 @@ pub(super) fn ensure_modelled(variant: &Variant) -> Result<(), Unmodelled> {
     })
 }
 
+fn is_profiled(tool: &str) -> bool {
+    is_agent_tool(tool) || PROFILED_TOOLS.contains(&tool)
+}
+
 fn tools(settings: &Settings) -> Result<(), Unmodelled> {
     for name in settings.tools.iter().flatten() {
-        refuse_if(!is_agent_tool(name) && !PROFILED_TOOLS.contains(&name.as_str()), || {
-            format!("offering the tool {name}")
-        })?;
+        refuse_if(!is_profiled(name), || format!("offering the tool {name}"))?;
     }
     let of_agents =
         settings.agents.values().flat_map(|agent| agent.tools.iter().chain(&agent.disallowed_tools).flatten());
     for rule in settings.disallowed_tools.iter().chain(of_agents) {
         refuse_if(rule.contains('('), || format!("the rule {rule}"))?;
+        let has_a_size = is_profiled(rule) || rule.starts_with("mcp__") || rule == "*";
+        refuse_if(settings.tools.is_none() && !has_a_size, || format!("giving or taking away the tool {rule}"))?;
     }
     let Some(script) = &settings.script else { return Ok(()) };
     let delegate = &script.delegate_to;

@@ -1,9 +1,10 @@
 //! Word of a subagent's end, and its size on each way to the parent.
 
-use smol_str::SmolStr;
+use compact_str::CompactString;
 
 use super::Frame;
-use super::compose::Kit;
+use super::kit::Kit;
+use crate::backend::script::SEARCH_TOOL;
 use crate::scenario::Padded;
 use crate::wire::Size;
 
@@ -23,7 +24,7 @@ pub(super) struct Word {
     pub description: Size,
     /// `None` if it failed.
     pub report: Option<Padded>,
-    pub tools_used: Vec<SmolStr>,
+    pub tools_used: Vec<CompactString>,
 }
 
 impl Word {
@@ -31,20 +32,27 @@ impl Word {
         let shape = kit.shape;
         let (done, failed, tools) = match way {
             Way::HandBack => (Frame::HandBack, Frame::FailedHandBack, Frame::ToolsInHandBack),
+            Way::WakeUp if kit.tool(SEARCH_TOOL).is_some() => {
+                (Frame::WakeUp, Frame::FailedWakeUp, Frame::ToolsToSearcher)
+            }
             Way::WakeUp => (Frame::WakeUp, Frame::FailedWakeUp, Frame::ToolsInWakeUp),
             Way::Folded => (Frame::Folded, Frame::FailedFolded, Frame::ToolsInFolded),
         };
-        let description = if way == Way::HandBack {
-            Size::default()
-        } else {
-            self.description + kit.for_reader(Frame::NotificationToReader)
+        let around = match way {
+            Way::HandBack if self.report.is_some() => kit.on_others(Frame::HandBackOnOthers),
+            Way::HandBack => Size::default(),
+            _ => {
+                self.description
+                    + kit.for_reader(Frame::NotificationToReader)
+                    + kit.on_others(Frame::NotificationOnOthers)
+            }
         };
-        let Some(report) = &self.report else { return shape.frame(failed) + description };
+        let Some(report) = &self.report else { return shape.frame(failed) + around };
         let around_tools =
             Some(shape.frame(tools)).filter(|size| *size != Size::default() && !self.tools_used.is_empty());
         let tools = around_tools.map(|frame| frame + Size::of(&self.tools_used.join(", "))).unwrap_or_default();
         // A hand-back indents each line, which costs about half a token.
         let indents = if way == Way::HandBack { report.breaks() / 2 } else { 0 };
-        shape.frame(done) + description + report.size() + tools + Size(indents, indents)
+        shape.frame(done) + around + report.size() + tools + Size(indents, indents)
     }
 }

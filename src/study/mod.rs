@@ -6,6 +6,7 @@ mod boundary;
 mod check;
 mod compare;
 mod profile;
+mod sightings;
 mod sweep;
 
 pub use axis::Axis;

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 
+use super::sightings::{FRAMES, Part, sent};
 use crate::pricing::{Prices, model_version};
 use crate::runner::{self, Options, Progress};
 use crate::scenario::{Document, Scenario, Subagents, Variant};
-use crate::sim::{Detail, Frame, Lifetimes, ModelProfile, PROFILED_TOOLS, Profile, Shape, Simulator};
+use crate::sim::{Detail, Lifetimes, ModelProfile, PROFILED_TOOLS, Profile, Shape, Simulator};
 use crate::trial::{Role, Trial};
-use crate::wire::{AGENT_TOOL, Block, Kind, Size};
+use crate::wire::{AGENT_TOOL, Kind, Size};
 
 const ALIASES: [&str; 4] = ["", "haiku", "opus", "sonnet"];
 /// Stands for every model that the CLI does not know.
@@ -19,56 +20,6 @@ const CONTEXT_LIMITS: [u64; 2] = [160_000, 900_000];
 
 /// A word, and how often it is repeated.
 const LONG_DESCRIPTION: (&str, usize) = ("word ", 8000);
-
-#[derive(Clone, Copy, PartialEq)]
-enum Part {
-    Tools,
-    System,
-    Messages,
-}
-
-/// Where a frame shows: the probe, the agent, which of its calls, and the part of that request.
-type Sighting = (&'static str, usize, usize, Part);
-
-/// In an order in which each request holds only one frame that is still unknown.
-const FRAMES: [(Frame, Sighting); 36] = [
-    (Frame::FixtureTool, ("alone", 0, 0, Part::Tools)),
-    (Frame::Identity, ("alone", 0, 0, Part::System)),
-    (Frame::LeadContext, ("alone", 0, 0, Part::Messages)),
-    (Frame::AfterRound, ("alone", 0, 1, Part::Messages)),
-    (Frame::AfterPrompt, ("alone", 0, 2, Part::Messages)),
-    (Frame::Memory, ("memory", 0, 0, Part::Messages)),
-    (Frame::Preset, ("preset", 0, 0, Part::System)),
-    (Frame::PresetContext, ("preset", 0, 0, Part::Messages)),
-    (Frame::PresetOnAgents, ("preset-agents", 0, 0, Part::System)),
-    (Frame::BackgroundShell, ("shell", 0, 0, Part::Tools)),
-    (Frame::Unchanged, ("reread", 0, 2, Part::Messages)),
-    (Frame::AgentTool, ("background", 0, 0, Part::Tools)),
-    (Frame::AgentList, ("background", 0, 0, Part::Messages)),
-    (Frame::AgentListOnFiles, ("reader", 0, 0, Part::Messages)),
-    (Frame::SubagentPrompt, ("background", 1, 0, Part::System)),
-    (Frame::SubagentContext, ("background", 1, 0, Part::Messages)),
-    (Frame::Launched, ("background", 0, 1, Part::Messages)),
-    (Frame::LaunchedToReader, ("reader", 0, 1, Part::Messages)),
-    (Frame::WakeUp, ("background", 0, 2, Part::Messages)),
-    (Frame::NotificationToReader, ("reader", 0, 2, Part::Messages)),
-    (Frame::ToolsInWakeUp, ("background-tools", 0, 2, Part::Messages)),
-    (Frame::FailedWakeUp, ("background-failed", 0, 2, Part::Messages)),
-    (Frame::Capped, ("capped", 0, 1, Part::Messages)),
-    (Frame::Folded, ("folded", 0, 1, Part::Messages)),
-    (Frame::ToolsInFolded, ("folded-tools", 0, 1, Part::Messages)),
-    (Frame::FailedFolded, ("folded-failed", 0, 1, Part::Messages)),
-    (Frame::ForegroundAgentTool, ("foreground", 0, 0, Part::Tools)),
-    (Frame::HandBack, ("foreground", 0, 1, Part::Messages)),
-    (Frame::ToolsInHandBack, ("foreground-tools", 0, 1, Part::Messages)),
-    (Frame::FailedHandBack, ("foreground-failed", 0, 1, Part::Messages)),
-    (Frame::CappedInForeground, ("foreground-capped", 0, 1, Part::Messages)),
-    (Frame::GeneralPurposePrompt, ("general-purpose", 1, 0, Part::System)),
-    (Frame::LateAgentList, ("nested", 1, 1, Part::Messages)),
-    (Frame::ForkAgentTool, ("fork", 0, 0, Part::Tools)),
-    (Frame::ForkBrief, ("fork", 1, 0, Part::Messages)),
-    (Frame::ForegroundForkAgentTool, ("foreground-fork", 0, 0, Part::Tools)),
-];
 
 struct Prober<'a> {
     probes: Scenario,
@@ -105,12 +56,13 @@ pub async fn measure_profile(options: &Options, progress: &dyn Fn(Progress)) -> 
         let shape = wordings.iter().position(|known| *known == wording).unwrap_or(wordings.len());
         // For an older model the CLI can wait for the API to say that the window is full, which the script never does.
         let is_compacted = pair[1].1.calls.len() != 2 || model_version(model).is_some_and(|version| version < (4, 7));
-        let found = ModelProfile { shape, context_limit: CONTEXT_LIMITS[usize::from(!is_compacted)] };
+        let context_limit = CONTEXT_LIMITS[usize::from(!is_compacted)];
+        let found = ModelProfile { shape, context_limit, opening: sent(opening, 0, 0, Part::Messages) };
         profile.models.insert(if *model == UNKNOWN_MODEL { String::new() } else { (*model).to_owned() }, found);
         if shape == wordings.len() {
             wordings.push(wording);
             let fitted = prober.shape(model, hash, &profile).await?;
-            profile.shapes.push(fitted);
+            profile.shapes.push(Shape { opening: found.opening, ..fitted });
         }
     }
     profile.claude = prober.version.context("the CLI does not give its version")?;
@@ -124,6 +76,7 @@ impl Prober<'_> {
         probe.settings.model = Some(model.to_owned()).filter(|model| !model.is_empty());
         // TOML cannot take a key away again.
         probe.settings.system_prompt.take_if(|_| name.starts_with("preset"));
+        probe.settings.tools.take_if(|_| name.contains("unlisted"));
         probe
     }
 
@@ -144,20 +97,28 @@ impl Prober<'_> {
 
     async fn defaults(&mut self) -> Result<Profile> {
         let named = ALIASES.map(|alias| self.probe("alone", alias));
-        let mut others = ["crowd", "nested", "subscription", "subscription-fork", "alone", "alone"]
-            .map(|name| self.probe(name, "sonnet"));
-        others[5].settings.mcp[0].tools[0].description = LONG_DESCRIPTION.0.repeat(LONG_DESCRIPTION.1);
-        let trials: Vec<_> =
-            self.run(others.into_iter().chain(named).collect()).await?.into_iter().map(|(_, trial)| trial).collect();
+        let probe = |name| self.probe(name, "sonnet");
+        let described = |name| {
+            let mut long = probe(name);
+            long.settings.mcp[0].tools[0].description = LONG_DESCRIPTION.0.repeat(LONG_DESCRIPTION.1);
+            [probe(name), long]
+        };
+        let others = ["crowd", "nested", "subscription", "subscription-fork"].map(probe).into_iter();
+        let probes = others.chain(described("alone")).chain(described("preset-unlisted")).chain(named).collect();
+        let trials: Vec<_> = self.run(probes).await?.into_iter().map(|(_, trial)| trial).collect();
         let (crowd, nested) = (&trials[0], &trials[1]);
         let is_long = |trial: &Trial, role| {
             trial.calls.iter().any(|call| trial.agents[call.agent].role == role && call.tokens().cache_write_1h > 0)
         };
-        let described = sent(&trials[5], 0, 0, Part::Tools).without(sent(&trials[4], 0, 0, Part::Tools)).1;
-        let whole = LONG_DESCRIPTION.0.repeat(LONG_DESCRIPTION.1);
-        let characters = whole.len() * described as usize / Size::of(&whole).1 as usize;
+        let kept = |pair: &[Trial], call, part| {
+            let whole = LONG_DESCRIPTION.0.repeat(LONG_DESCRIPTION.1);
+            let described = sent(&pair[1], 0, call, part).without(sent(&pair[0], 0, call, part)).1;
+            let characters = whole.len() * described as usize / Size::of(&whole).1 as usize;
+            Some(characters).filter(|kept| (1..whole.len() * 9 / 10).contains(kept))
+        };
         Ok(Profile {
-            max_description: Some(characters).filter(|&kept| kept < whole.len() * 9 / 10),
+            max_description: kept(&trials[4..], 0, Part::Tools),
+            max_found_description: kept(&trials[6..], 1, Part::Results),
             max_concurrent: crowd.cap_met(),
             max_depth: nested.depth(nested.agents.len() - 1),
             subscription: Lifetimes {
@@ -167,7 +128,7 @@ impl Prober<'_> {
             },
             aliases: ALIASES
                 .iter()
-                .zip(&trials[6..])
+                .zip(&trials[8..])
                 .filter_map(|(alias, trial)| Some(((*alias).to_owned(), trial.calls.last()?.model.to_string())))
                 .collect(),
             ..Profile::default()
@@ -175,7 +136,8 @@ impl Prober<'_> {
     }
 
     async fn shape(&mut self, model: &str, hash: u64, defaults: &Profile) -> Result<Shape> {
-        let names: std::collections::BTreeSet<_> = FRAMES.iter().map(|(_, (probe, ..))| *probe).collect();
+        let names: std::collections::BTreeSet<_> =
+            FRAMES.iter().map(|(_, (probe, ..))| *probe).chain(["shell-beside-search"]).collect();
         let with_tool = PROFILED_TOOLS.map(|tool| {
             let mut probe = self.probe("alone", model);
             (probe.name, probe.settings.tools) = (tool.to_owned(), Some(vec![tool.to_owned()]));
@@ -188,14 +150,27 @@ impl Prober<'_> {
         let gain = |tool: &str, part| sent(ran[tool].1, 0, 0, part).without(sent(ran["alone"].1, 0, 0, part));
         let tools = PROFILED_TOOLS
             .iter()
-            .map(|tool| ((*tool).to_owned(), (gain(tool, Part::Tools), gain(tool, Part::Messages))))
+            .map(|tool| ((*tool).to_owned(), (gain(tool, Part::Tool(tool)), gain(tool, Part::Messages))))
             .collect();
-        let only = ModelProfile { shape: 0, context_limit: u64::MAX };
-        let mut profile = Profile {
-            models: [(String::new(), only)].into(),
-            shapes: vec![Shape { hash, tools, frames: BTreeMap::new() }],
-            ..defaults.clone()
+        let offered = |agent: usize| {
+            let trial = ran["unlisted-named"].1;
+            let first = trial.calls.iter().position(|call| call.agent == agent);
+            let blocks = first.into_iter().flat_map(|call| trial.new_blocks(call));
+            blocks
+                .filter(|block| block.kind == Kind::Tool && !block.label.starts_with("mcp__"))
+                .map(|tool| tool.label.to_string())
+                .collect()
         };
+        let shape = Shape {
+            hash,
+            tools,
+            shell_beside_search: sent(ran["shell-beside-search"].1, 0, 0, Part::Tool("Bash")),
+            shown_unlisted: offered(0),
+            known_unlisted: offered(1),
+            ..Shape::default()
+        };
+        let only = ModelProfile { context_limit: u64::MAX, ..ModelProfile::default() };
+        let mut profile = Profile { models: [(String::new(), only)].into(), shapes: vec![shape], ..defaults.clone() };
         // Twice, since `sim` adds some of the user's text only where the frame around it exists.
         for (frame, (name, agent, call, part)) in FRAMES.into_iter().flat_map(|fit| [fit, fit]) {
             let (probe, real) = ran[name];
@@ -205,16 +180,4 @@ impl Prober<'_> {
         }
         Ok(profile.shapes.remove(0))
     }
-}
-
-/// What the client added to one part of an agent's `nth` request.
-fn sent(trial: &Trial, agent: usize, nth: usize, part: Part) -> Size {
-    let call = (0..trial.calls.len()).filter(|&call| trial.calls[call].agent == agent).nth(nth);
-    let part_of = |block: &Block| match block.kind {
-        Kind::Tool => Some(Part::Tools),
-        Kind::System => Some(Part::System),
-        kind => (!kind.is_output() && !kind.is_preamble()).then_some(Part::Messages),
-    };
-    let blocks = call.into_iter().flat_map(|call| trial.new_blocks(call)).filter(|block| part_of(block) == Some(part));
-    blocks.fold(Size::default(), |sum, block| sum + crate::meter::framed(block))
 }

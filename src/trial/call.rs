@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use smol_str::SmolStr;
 
 use crate::wire::{Block, Charges, Markers, Tokens, is_default};
 
@@ -40,7 +40,7 @@ impl From<Moment> for (u64, u32) {
 pub struct Call {
     /// An index into the trial's agents.
     pub agent: usize,
-    pub model: SmolStr,
+    pub model: CompactString,
     pub sent: Moment,
     /// When the response began.
     pub begun_ms: Option<u64>,

@@ -1,11 +1,11 @@
 //! One execution of one variant. Times are milliseconds from its start.
 
+use compact_str::CompactString;
 use jiff::civil::Date;
 use jiff::tz::Offset;
 use jiff::{SignedDuration, Timestamp};
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
-use smol_str::SmolStr;
 
 use super::{Call, Moment};
 use crate::pricing::{Cost, Prices};
@@ -95,16 +95,16 @@ impl std::fmt::Display for Ending {
 #[serde(default)]
 pub struct Agent {
     /// Unique in the trial: `lead`, or the type and a number, such as `order-analyst#2`.
-    pub name: SmolStr,
+    pub name: CompactString,
     pub role: Role,
     /// `lead`, `side`, or the `subagent_type`.
-    pub agent_type: SmolStr,
+    pub agent_type: CompactString,
     #[serde(skip_serializing_if = "is_default")]
-    pub description: SmolStr,
+    pub description: CompactString,
     /// An index into the trial's agents.
     pub parent: Option<usize>,
     /// The id of the tool call that started it.
-    pub spawn: Option<SmolStr>,
+    pub spawn: Option<CompactString>,
     pub background: Option<bool>,
     pub started_ms: Option<u64>,
     pub ended_ms: Option<u64>,
@@ -139,8 +139,8 @@ impl Role {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ToolCall {
-    pub id: SmolStr,
-    pub name: SmolStr,
+    pub id: CompactString,
+    pub name: CompactString,
     /// The index of the call whose response asked for it.
     pub call: usize,
     pub asked_ms: u64,
@@ -175,7 +175,7 @@ pub struct ResultMessage {
 pub struct Notice {
     pub agent: usize,
     /// The tool call that started or resumed it.
-    pub tool: SmolStr,
+    pub tool: CompactString,
     pub at: Moment,
 }
 

@@ -2,9 +2,9 @@
 
 use std::sync::LazyLock;
 
+use compact_str::CompactString;
 use regex::Regex;
 use serde_json::Value;
-use smol_str::SmolStr;
 
 use super::{Block, Fact, Facts, Kind, Locals, Outcome, Size, chain, hash, rewrite_strings};
 
@@ -44,10 +44,10 @@ pub(super) fn read_block(
     mut value: Value,
     earlier: &[Block],
     locals: &Locals,
-    watched: &[SmolStr],
+    watched: &[CompactString],
 ) -> (Block, String) {
     let exact = chain(place as u64, hash(canonical(&value)));
-    let field = |value: &Value, name: &str| SmolStr::new(value[name].as_str().unwrap_or_default());
+    let field = |value: &Value, name: &str| CompactString::new(value[name].as_str().unwrap_or_default());
     let block_type = field(&value, "type");
     let mut facts = Facts::new();
     let mut extra = Size::default();
@@ -118,9 +118,9 @@ pub(super) fn output_format(format: &str) -> Block {
 }
 
 /// The watched texts that `text` holds.
-pub fn seen<'a>(text: &'a str, watched: &'a [SmolStr]) -> impl Iterator<Item = Fact> + 'a {
+pub fn seen<'a>(text: &'a str, watched: &'a [CompactString]) -> impl Iterator<Item = Fact> + 'a {
     // Tool definitions and inputs are read as JSON, where quotes and line breaks are escaped.
-    let holds = move |wanted: &&SmolStr| {
+    let holds = move |wanted: &&CompactString| {
         let quoted = Value::from(wanted.as_str()).to_string();
         text.contains(wanted.as_str()) || text.contains(&quoted[1..quoted.len() - 1])
     };

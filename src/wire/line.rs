@@ -1,9 +1,9 @@
 //! The stream-json that a running CLI prints, and the lines that it is sent.
 
+use compact_str::CompactString;
 use rust_decimal::Decimal;
 use rust_decimal::prelude::FromPrimitive;
 use serde_json::{Value, json};
-use smol_str::SmolStr;
 
 use super::Outcome;
 use super::content::{outcome, result_text};
@@ -25,31 +25,31 @@ pub enum Line {
     Result(TurnResult),
     /// A subagent has been started, or resumed, by the tool call `tool`.
     TaskStarted {
-        task: SmolStr,
-        tool: SmolStr,
-        agent_type: Option<SmolStr>,
+        task: CompactString,
+        tool: CompactString,
+        agent_type: Option<CompactString>,
         background: Option<bool>,
     },
     /// A subagent or a background shell job has stopped.
     TaskEnded {
-        task: SmolStr,
+        task: CompactString,
         failed: bool,
     },
     /// One more block of the response with this id has been taken in, of those that [`is_printed`].
-    Said(SmolStr),
+    Said(CompactString),
     /// Tool calls have come back.
-    Returned(Vec<(SmolStr, Outcome)>),
+    Returned(Vec<(CompactString, Outcome)>),
     /// agentfare's own hook has fired, and the CLI waits for [`hook_reply`].
     Hook {
         request: String,
-        tool: SmolStr,
+        tool: CompactString,
         /// A CLI that stops at its budget prints no more results, so this can be the only word of a refusal.
         capped: bool,
     },
     /// The same hook, for a prompt or a notification that the lead is about to take up.
     Prompted {
         request: String,
-        session: SmolStr,
+        session: CompactString,
         is_pause: bool,
     },
     /// The CLI asks its host something else.
@@ -62,8 +62,8 @@ pub enum Line {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TurnResult {
-    pub session: SmolStr,
-    pub subtype: SmolStr,
+    pub session: CompactString,
+    pub subtype: CompactString,
     pub is_error: bool,
     pub turns: u32,
     pub total_cost_usd: Option<Decimal>,
@@ -78,7 +78,7 @@ impl Line {
     }
 
     pub fn of(line: &Value) -> Option<Self> {
-        let text = |value: &Value| value.as_str().map(SmolStr::new);
+        let text = |value: &Value| value.as_str().map(CompactString::new);
         Some(match (line["type"].as_str()?, line["subtype"].as_str().unwrap_or_default()) {
             ("system", "session_state_changed") if line["state"] == "idle" => Self::Idle,
             ("system", "init") => Self::Init { version: line["claude_code_version"].as_str().map(str::to_owned) },

@@ -4,12 +4,12 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use compact_str::CompactString;
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use serde::de::{Deserializer, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use smol_str::SmolStr;
 
 use super::content::{Place, output_format, read_block};
 use super::{Block, Kind, Locals, Marker, View, chain, hash, hash_of};
@@ -60,7 +60,7 @@ impl Parsed {
 
 #[derive(Deserialize)]
 struct Body<'a> {
-    model: SmolStr,
+    model: CompactString,
     #[serde(borrow)]
     tools: Option<Content<'a>>,
     #[serde(borrow)]
@@ -76,7 +76,7 @@ struct Body<'a> {
 
 #[derive(Deserialize)]
 struct Message<'a> {
-    role: SmolStr,
+    role: CompactString,
     #[serde(borrow)]
     content: Content<'a>,
 }
@@ -115,7 +115,7 @@ impl<'de: 'a, 'a> Deserialize<'de> for Content<'a> {
 #[derive(Debug, Default)]
 pub struct Reader {
     locals: Locals,
-    watched: Vec<SmolStr>,
+    watched: Vec<CompactString>,
     memory: Mutex<Memory>,
 }
 
@@ -135,7 +135,7 @@ struct Known {
 
 impl Reader {
     /// A reader that masks `locals`, and notes where the `watched` texts appear.
-    pub fn new(locals: Locals, watched: Vec<SmolStr>) -> Self {
+    pub fn new(locals: Locals, watched: Vec<CompactString>) -> Self {
         Self { locals, watched, memory: Mutex::default() }
     }
 

@@ -3,9 +3,9 @@
 use std::iter::Sum;
 use std::ops::{Add, AddAssign};
 
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
-use smol_str::SmolStr;
 
 /// Token counts in the five buckets that have a price each.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,7 +70,7 @@ impl Sum for Tokens {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Charge {
-    pub model: SmolStr,
+    pub model: CompactString,
     pub tokens: Tokens,
     #[serde(skip_serializing_if = "is_default")]
     pub web_searches: u64,
@@ -86,7 +86,7 @@ pub struct Charge {
 }
 
 impl Charge {
-    pub fn new(model: impl Into<SmolStr>, tokens: Tokens) -> Self {
+    pub fn new(model: impl Into<CompactString>, tokens: Tokens) -> Self {
         Self { model: model.into(), tokens, ..Self::default() }
     }
 
@@ -120,10 +120,10 @@ pub struct Usage {
     cache_creation: Option<CacheCreation>,
     server_tool_use: Option<ServerToolUse>,
     iterations: Option<Vec<Usage>>,
-    model: Option<SmolStr>,
-    speed: Option<SmolStr>,
-    inference_geo: Option<SmolStr>,
-    service_tier: Option<SmolStr>,
+    model: Option<CompactString>,
+    speed: Option<CompactString>,
+    inference_geo: Option<CompactString>,
+    service_tier: Option<CompactString>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]

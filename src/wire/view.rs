@@ -1,8 +1,8 @@
 //! The one view of a request: blocks with hashes, sizes, labels and facts, but no text.
 
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
-use smol_str::SmolStr;
 
 use super::{Size, is_default};
 
@@ -17,7 +17,7 @@ pub fn is_agent_tool(name: &str) -> bool {
 /// A request in cache order: tools, system, messages.
 #[derive(Clone, Debug, Default)]
 pub struct View {
-    pub model: SmolStr,
+    pub model: CompactString,
     pub blocks: Vec<Block>,
     pub markers: Markers,
     /// A hash of `tool_choice`, thinking and effort, which invalidate cached messages.
@@ -40,7 +40,7 @@ pub struct Marker {
 pub struct Block {
     pub kind: Kind,
     /// A tool's name for a definition, call or result. Otherwise what the text is, such as `CLAUDE.md`.
-    pub label: SmolStr,
+    pub label: CompactString,
     /// A hash of the content as sent, which is what the cache compares.
     pub exact: u64,
     /// A hash of the content with the CLI's volatile values masked.
@@ -97,15 +97,15 @@ impl Kind {
 #[serde(rename_all = "snake_case")]
 pub enum Fact {
     /// The model called a tool.
-    Called { id: SmolStr },
+    Called { id: CompactString },
     /// A tool call came back.
-    Returned { id: SmolStr, outcome: Outcome },
+    Returned { id: CompactString, outcome: Outcome },
     /// A refusal says how many subagents may run at once.
     Cap { places: usize },
     /// The background task that the call started has ended.
-    Notified { id: SmolStr, failed: bool },
+    Notified { id: CompactString, failed: bool },
     /// The block holds a text that the scenario watches for.
-    Seen { text: SmolStr },
+    Seen { text: CompactString },
 }
 
 /// How a tool call came back.

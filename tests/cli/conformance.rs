@@ -49,10 +49,8 @@ fn scenario(seed: u64) -> String {
     if !dice.one_in(5) {
         line(format!("system_prompt = \"{}\"", dice.prose()));
     }
-    line(format!(
-        "tools = [\"Agent\", \"Read\"{}]\nallowed_tools = [\"mcp__db\"]",
-        dice.pick(&["", "", ", \"Grep\", \"Bash\""])
-    ));
+    let tools = ["tools = ['Agent', 'Read']", "tools = ['Agent', 'Read', 'Grep', 'Bash']", ""];
+    line(format!("{}\nallowed_tools = ['mcp__db']", tools[dice.pick(&[0, 0, 1, 2])]));
     line(format!("history_tokens = {}\nlater_turns = {}", dice.pick(&[0, 0, 20_000]), dice.pick(&[0, 0, 3])));
     line(format!("auth = \"{}\"", dice.pick(&["api-key", "api-key", "subscription"])));
     if dice.one_in(4) {

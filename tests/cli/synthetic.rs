@@ -136,7 +136,11 @@ impl Builder {
             charges: [Charge::new(MODEL, tokens)].into(),
             count: Count::Modelled,
             request: Some(request),
-            response: Some(Box::new(Response { status: 200, content: ids.iter().map(said).collect(), ..Response::default() })),
+            response: Some(Box::new(Response {
+                status: 200,
+                content: ids.iter().map(said).collect(),
+                ..Response::default()
+            })),
             ..Call::default()
         });
         for id in ids {

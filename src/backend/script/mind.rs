@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
+use compact_str::CompactString;
 use rustc_hash::FxHashMap;
-use smol_str::SmolStr;
 
 use crate::wire::{Block, Fact, Kind, Outcome};
 
@@ -17,10 +17,10 @@ pub(super) struct Job {
 
 #[derive(Debug, Default)]
 pub(super) struct Mind {
-    pub offered: Vec<SmolStr>,
-    pub seen: Vec<SmolStr>,
+    pub offered: Vec<CompactString>,
+    pub seen: Vec<CompactString>,
     /// The deferred tools that it has asked for.
-    pub searched: Vec<SmolStr>,
+    pub searched: Vec<CompactString>,
     /// It has a task that it has not answered or reported on.
     pub at_work: bool,
     /// How many prompts or briefs it has taken up.
@@ -30,16 +30,16 @@ pub(super) struct Mind {
     pub before_done: usize,
     pub to_spawn: VecDeque<Job>,
     /// The jobs that are out, by the id of the call that started them.
-    pub out: FxHashMap<SmolStr, Job>,
+    pub out: FxHashMap<CompactString, Job>,
     /// Each finished item, with the call that sent it out.
-    pub finished: Vec<(usize, SmolStr)>,
+    pub finished: Vec<(usize, CompactString)>,
     pub cap: Option<usize>,
     /// Items that it is to do itself, once those in hand are done.
     pub kept: Vec<usize>,
     pub in_hand: Vec<usize>,
     pub rounds_done: usize,
     /// The steps whose results it is waiting for and needs.
-    pub needed: Vec<SmolStr>,
+    pub needed: Vec<CompactString>,
     pub news: News,
 }
 
@@ -50,7 +50,7 @@ pub(super) struct News {
     pub place_freed: bool,
     pub capped: bool,
     /// The needed tools that came back with an error.
-    pub errors: Vec<(SmolStr, Outcome)>,
+    pub errors: Vec<(CompactString, Outcome)>,
 }
 
 impl Mind {
@@ -85,7 +85,7 @@ impl Mind {
         }
     }
 
-    fn came_back(&mut self, id: &SmolStr, outcome: Outcome) {
+    fn came_back(&mut self, id: &CompactString, outcome: Outcome) {
         let Some(job) = self.out.remove(id) else { return };
         self.news.place_freed |= !outcome.is_refusal();
         self.news.capped |= outcome == Outcome::Capped;

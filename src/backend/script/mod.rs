@@ -7,9 +7,9 @@ mod policy;
 mod say;
 mod voice;
 
+use compact_str::CompactString;
 use serde_json::{Value, json};
 use smallvec::SmallVec;
-use smol_str::SmolStr;
 
 use crate::clock::Speed;
 use crate::meter::{Cache, Meter, Prefix};
@@ -42,7 +42,7 @@ pub struct Scripted<'a> {
     prices: &'a Prices,
     policy: Policy<'a>,
     cache: Cache,
-    models: Vec<(SmolStr, Meter, Speed)>,
+    models: Vec<(CompactString, Meter, Speed)>,
     /// Each agent's last call, and the prefix of its request.
     prefixes: Vec<Option<(usize, Prefix)>>,
 }
@@ -61,7 +61,7 @@ impl<'a> Scripted<'a> {
         }
     }
 
-    fn model(&mut self, name: &SmolStr) -> (Meter, Speed) {
+    fn model(&mut self, name: &CompactString) -> (Meter, Speed) {
         let known = self.models.iter().position(|(known, ..)| known == name).unwrap_or_else(|| {
             self.models.push((name.clone(), Meter::new(name, self.prices), Speed::of(name, self.latency)));
             self.models.len() - 1

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use compact_str::{CompactString, format_compact};
 use rustc_hash::FxHashMap;
-use smol_str::{SmolStr, format_smolstr};
 
 use super::say::Wording;
 use crate::scenario::{Items, Padded, Script};
@@ -29,21 +29,21 @@ pub(super) struct SpawnKey {
     pub forks: bool,
     pub asks_for_foreground: bool,
     /// It overrides the subagent's own.
-    pub model: Option<SmolStr>,
+    pub model: Option<CompactString>,
 }
 
 /// The ids of a trial's tool calls.
 #[derive(Debug, Default)]
 pub(super) struct Ids {
-    made: Vec<SmolStr>,
+    made: Vec<CompactString>,
     used: usize,
 }
 
 impl Ids {
-    pub fn next(&mut self) -> SmolStr {
+    pub fn next(&mut self) -> CompactString {
         self.used += 1;
         if self.made.len() < self.used {
-            self.made.push(format_smolstr!("toolu_{:017}", self.used));
+            self.made.push(format_compact!("toolu_{:017}", self.used));
         }
         self.made[self.used - 1].clone()
     }

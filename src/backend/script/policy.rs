@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use compact_str::CompactString;
 use rustc_hash::FxHashMap;
-use smol_str::SmolStr;
 
 use super::mind::{Job, Mind};
 use super::phrasebook::Phrasebook;
@@ -21,7 +21,7 @@ pub(super) struct Policy<'a> {
     pub voice: Voice<'a>,
     minds: Vec<Mind>,
     /// The item that each spawn was for.
-    briefs: FxHashMap<SmolStr, usize>,
+    briefs: FxHashMap<CompactString, usize>,
     shortfalls: BTreeSet<(String, &'static str)>,
 }
 
@@ -229,7 +229,7 @@ impl<'a> Policy<'a> {
         let steps = self.script.steps.iter().map(|step| step.tool.as_str());
         let wanted: Vec<_> = steps.chain([tool]).filter(is_hidden).collect::<BTreeSet<_>>().into_iter().collect();
         turn.calls.push(self.voice.search(&wanted));
-        mind.searched.extend(wanted.into_iter().map(SmolStr::new));
+        mind.searched.extend(wanted.into_iter().map(CompactString::new));
         true
     }
 

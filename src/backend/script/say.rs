@@ -3,8 +3,8 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
+use compact_str::CompactString;
 use serde_json::{Map, Value, json};
-use smol_str::SmolStr;
 
 use crate::scenario::Padded;
 use crate::wire::{Kind, Size, chain, hash, typical};
@@ -23,14 +23,14 @@ pub enum Say {
 
 #[derive(Clone, Debug)]
 pub struct ToolUse {
-    pub id: SmolStr,
+    pub id: CompactString,
     pub(super) wording: Arc<Wording>,
 }
 
 /// A tool call apart from its id.
 #[derive(Debug)]
 pub struct Wording {
-    pub name: SmolStr,
+    pub name: CompactString,
     pub input: Map<String, Value>,
     pub size: Size,
     /// The size of the file that the step has had written for this call.

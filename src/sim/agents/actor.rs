@@ -3,14 +3,15 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use compact_str::CompactString;
 use rustc_hash::FxHashSet;
-use smol_str::SmolStr;
 
 use crate::backend::script::{Says, ToolUse};
 use crate::scenario::Padded;
 use crate::sim::Frame;
-use crate::sim::compose::{Kit, block};
-use crate::sim::word::Word;
+use crate::sim::compose::block;
+use crate::sim::kit::Kit;
+use crate::sim::word::{Way, Word};
 use crate::wire::{Block, Kind, Outcome, Size, label};
 
 /// A tool that has started and not come back.
@@ -42,8 +43,11 @@ pub(super) struct Actor<'a> {
     pub idle: bool,
     pub refused_calls: u32,
     pub turn_tools: u32,
-    pub tools_used: Vec<SmolStr>,
-    pub tools_told: Vec<SmolStr>,
+    /// By a subagent and by its own subagents.
+    pub tools_used: Vec<CompactString>,
+    /// Those of its subagents that it has been told of, and how many of them by its last request.
+    pub tools_told: Vec<CompactString>,
+    pub told_before: usize,
     pub files_read: FxHashSet<u64>,
 }
 
@@ -68,14 +72,33 @@ impl<'a> Actor<'a> {
             turn_tools: 0,
             tools_used,
             tools_told,
+            told_before: 0,
             files_read,
         }
+    }
+
+    pub fn note_use(&mut self, tool: &CompactString) {
+        if self.depth > 0 && !self.tools_used.contains(tool) {
+            self.tools_used.push(tool.clone());
+        }
+    }
+
+    /// The size that `word` has for this agent. It lists a subagent's tools only if no earlier request has.
+    pub fn hear(&mut self, word: &mut Word, way: Way) -> Size {
+        word.tools_used.iter().for_each(|tool| self.note_use(tool));
+        word.tools_used.retain(|tool| !self.tools_told[..self.told_before].contains(tool));
+        for tool in &word.tools_used {
+            if !self.tools_told.contains(tool) {
+                self.tools_told.push(tool.clone());
+            }
+        }
+        word.size(way, &self.kit)
     }
 
     pub fn remind(&mut self, frame: Frame) {
         let size = self.kit.shape.frame(frame);
         self.back.extend(
-            (size != Size::default()).then(|| block(Kind::Context, SmolStr::new_static(label::REMINDER), 0, size)),
+            (size != Size::default()).then(|| block(Kind::Context, CompactString::const_new(label::REMINDER), 0, size)),
         );
     }
 }

@@ -2,25 +2,27 @@
 
 use std::rc::Rc;
 
-use smol_str::SmolStr;
+use compact_str::CompactString;
 
 use super::{Actor, Detail, Running, Sim, Step};
 use crate::backend::Spawn;
 use crate::backend::script::ToolUse;
 use crate::scenario::{Padded, Start, Subagents};
 use crate::sim::Frame;
-use crate::sim::compose::{Kit, block, framed};
+use crate::sim::compose::{block, framed};
+use crate::sim::kit::Kit;
+use crate::sim::toolset::Rank;
 use crate::sim::word::{Way, Word};
 use crate::trial::{Ending, Notice, ResultMessage};
-use crate::wire::{Block, Fact, Kind, Outcome, Size, hash, label};
+use crate::wire::{Block, Fact, Kind, Outcome, Size, label};
 
 /// What a spawn asks for.
 #[derive(Clone, Debug)]
 pub(in crate::sim) struct Order {
-    agent_type: SmolStr,
+    agent_type: CompactString,
     /// With its size.
-    description: (SmolStr, Size),
-    model: Option<SmolStr>,
+    description: (CompactString, Size),
+    model: Option<CompactString>,
     background: bool,
     brief: Block,
 }
@@ -56,13 +58,19 @@ impl<'a> Sim<'a> {
         let (depth, (description, described)) = (self.actors[parent].depth + 1, order.description);
         let named = order.model.as_deref().or(definition.and_then(|agent| agent.model.as_deref()));
         let model = self.composer.model(named, Some(&kit.model));
-        let own_kit = if forks { kit.clone() } else { self.composer.kit(depth, model) };
+        let own_kit = if forks {
+            kit.clone()
+        } else {
+            self.composer.kit(depth, if background { Rank::Background } else { Rank::Foreground }, model)
+        };
         let mut child = Actor::new(own_kit, depth, Some((tool, described)));
         if forks {
             // A fork continues its parent's request, with the one call that started it.
             let called = Fact::Called { id: call.id.clone() };
             child.said.extend(self.actors[parent].said.iter().rfind(|block| block.facts.contains(&called)).cloned());
             (child.last, child.files_read) = (self.actors[parent].last, self.actors[parent].files_read.clone());
+            // That call gets a made-up result, whose words are in the brief's frame.
+            child.back.push(block(Kind::ToolResult, call.name.clone(), 0, Size::default()));
         }
         child.back.push(framed(order.brief, if forks { kit.shape.frame(Frame::ForkBrief) } else { Size::default() }));
         let spawn = Spawn { id: call.id.clone(), parent, agent_type: order.agent_type, description };
@@ -74,7 +82,12 @@ impl<'a> Sim<'a> {
             true => self.come_back(
                 parent,
                 tool,
-                self.result(kit.shape.frame(Frame::Launched) + kit.for_reader(Frame::LaunchedToReader), ""),
+                self.result(
+                    kit.shape.frame(Frame::Launched)
+                        + kit.for_reader(Frame::LaunchedToReader)
+                        + kit.on_others(Frame::LaunchedOnOthers),
+                    "",
+                ),
                 Outcome::Launched,
             ),
             false => self.actors[parent].busy.push(Running { tool, overlaps: true, answer: None }),
@@ -88,7 +101,7 @@ impl<'a> Sim<'a> {
         let (Some((tool, description)), Some(parent)) = (actor.origin, self.trial.agents[agent].parent) else {
             return self.rest(words);
         };
-        let word = Word { tool, description, report: words, tools_used: std::mem::take(&mut actor.tools_used) };
+        let mut word = Word { tool, description, report: words, tools_used: std::mem::take(&mut actor.tools_used) };
         self.running -= 1;
         (self.trial.agents[agent].ended_ms, self.trial.agents[agent].failed) = (Some(at.ms), word.report.is_none());
         self.trial.notices.push(Notice { agent, tool: self.trial.tools[tool].id.clone(), at });
@@ -96,7 +109,7 @@ impl<'a> Sim<'a> {
             self.actors[parent].mail.push(word);
             return if self.actors[parent].idle { self.wake() } else { Ok(()) };
         }
-        let size = word.size(Way::HandBack, &self.actors[parent].kit);
+        let size = self.actors[parent].hear(&mut word, Way::HandBack);
         let result = self.result(size, word.report.as_ref().map_or("", |report| report.head.as_str()));
         self.release(parent, tool, Some((result, if word.report.is_some() { Outcome::Done } else { Outcome::Failed })));
         self.proceed(parent)
@@ -144,17 +157,11 @@ impl<'a> Sim<'a> {
 
     pub(super) fn deliver(&mut self, agent: usize, way: Way) {
         let actor = &mut self.actors[agent];
-        for mut word in actor.mail.drain(..) {
-            // A notification lists its subagent's tools only if the parent has not been told of them before.
-            word.tools_used.retain(|tool| !actor.tools_told.contains(tool));
-            actor.tools_told.extend(word.tools_used.iter().cloned());
+        for mut word in std::mem::take(&mut actor.mail) {
+            let size = actor.hear(&mut word, way);
             let id = self.trial.tools[word.tool].id.clone();
-            let mut notification = block(
-                Kind::Notification,
-                SmolStr::new_static(label::NOTIFICATION),
-                hash(&*id),
-                word.size(way, &actor.kit),
-            );
+            let mut notification =
+                block(Kind::Notification, CompactString::const_new(label::NOTIFICATION), word.tool as u64, size);
             notification.facts.push(Fact::Notified { id, failed: word.report.is_none() });
             notification.facts.extend(word.report.iter().flat_map(|report| self.composer.seen(&report.head)));
             match actor.back.last_mut().filter(|last| way == Way::Folded && last.kind == Kind::Notification) {

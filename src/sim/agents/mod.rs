@@ -7,6 +7,7 @@ mod rounds;
 use super::compose::{Composer, block};
 use super::memo::Memos;
 use super::scope::{Unmodelled, refuse_if};
+use super::toolset::Rank;
 use super::{Frame, Profile, Simulator};
 use crate::backend::Names;
 use crate::backend::script::{Phrasebook, Reply, Say, Scripted};
@@ -14,7 +15,7 @@ use crate::clock::{Agenda, startup_ms};
 use crate::pricing::{Cost, Prices};
 use crate::scenario::{Auth, Script, Settings, Start, Subagents, Turn, Variant};
 use crate::trial::{Call, Count, Ending, Moment, Request, Role, Said, ToolCall, Trial};
-use crate::wire::{Block, Charge, Fact, Kind, Marker, Markers, hash, label};
+use crate::wire::{Block, Charge, Fact, Kind, Marker, Markers, label};
 use actor::{Actor, Running};
 pub(super) use delegation::Order;
 
@@ -98,7 +99,7 @@ impl<'a> Sim<'a> {
 
     pub fn run(mut self) -> Result<(Trial, Phrasebook), Unmodelled> {
         let lead = self.names.add_root(&mut self.trial, Role::Lead, self.agenda.now_ms());
-        let kit = self.composer.kit(0, self.composer.model(self.settings.model.as_deref(), None));
+        let kit = self.composer.kit(0, Rank::Lead, self.composer.model(self.settings.model.as_deref(), None));
         self.actors.push(Actor::new(kit, 0, None));
         self.prompt()?;
         while let Some((agent, due)) = self.agenda.advance() {
@@ -167,7 +168,7 @@ impl<'a> Sim<'a> {
             request,
             ..Call::default()
         });
-        (actor.last, actor.idle) = (Some((index, blocks)), false);
+        (actor.last, actor.idle, actor.told_before) = (Some((index, blocks)), false, actor.tools_told.len());
 
         let reply = self.model.answer(&self.trial, index);
         refuse_if(reply.tokens.prompt() + reply.tokens.output > actor.kit.context_limit, || {
@@ -207,12 +208,10 @@ impl<'a> Sim<'a> {
             }
             Some((asked_ms, Say::Call(call))) => {
                 let (id, name) = (call.id.clone(), call.name.clone());
-                let mut said = block(Kind::ToolUse, name.clone(), hash(&*id), call.size);
+                let mut said = block(Kind::ToolUse, name.clone(), self.trial.tools.len() as u64, call.size);
                 said.facts.push(Fact::Called { id: id.clone() });
                 actor.said.push(said);
-                if actor.depth > 0 && !actor.tools_used.contains(&name) {
-                    actor.tools_used.push(name.clone());
-                }
+                actor.note_use(&name);
                 actor.turn_tools += 1;
                 actor.queued.push_back((self.trial.tools.len(), call));
                 self.trial.tools.push(ToolCall {

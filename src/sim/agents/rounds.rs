@@ -1,14 +1,16 @@
 //! An agent's round of tools: what starts when, and what comes back.
 
+use std::ops::Add;
+
 use super::{Due, Running, Sim, Step};
-use crate::backend::script::ToolUse;
+use crate::backend::script::{SEARCH_TOOL, ToolUse};
 use crate::clock::tool_ms;
 use crate::sim::compose::block;
 use crate::sim::scope::{READ, Unmodelled};
 use crate::sim::word::Way;
 use crate::sim::{Frame, tools};
 use crate::trial::ToolCall;
-use crate::wire::{Block, Fact, Kind, Outcome, Size, hash};
+use crate::wire::{Block, Fact, Kind, Outcome, Size};
 
 impl Sim<'_> {
     /// Starts the tools that may start, and sends the next request once all are back.
@@ -25,6 +27,8 @@ impl Sim<'_> {
         if actor.streaming.is_some() || !actor.busy.is_empty() || actor.back.is_empty() {
             return Ok(());
         }
+        // The view of a real request has them in the order in which they were asked for.
+        actor.back.sort_by_key(|block| (block.kind != Kind::ToolResult, block.exact));
         if actor.last.is_some_and(|(call, _)| {
             self.trial.calls[call].request.as_ref().is_some_and(|request| request.base.is_none())
         }) {
@@ -69,6 +73,16 @@ impl Sim<'_> {
                 }
                 self.come_back(agent, tool, result, outcome);
             }
+            None if call.name == SEARCH_TOOL => {
+                let wanted = call.input["query"].as_str().unwrap_or_default().split([':', ',']);
+                let found = wanted.filter_map(|name| {
+                    let definition =
+                        self.composer.definition(name, kit.tool(name)?.fixture?, self.profile.max_found_description);
+                    Some(definition.size + kit.shape.frame(Frame::FoundTool))
+                });
+                self.come_back(agent, tool, self.result(found.fold(Size::default(), Add::add), ""), Outcome::Done);
+                self.actors[agent].remind(Frame::AfterSearch);
+            }
             None => self.spawn(agent, tool, call, &kit)?,
         }
         Ok(())
@@ -88,7 +102,7 @@ impl Sim<'_> {
         let now = self.now();
         let ToolCall { id, name, ended, outcome: came_back, .. } = &mut self.trial.tools[tool];
         (*ended, *came_back) = (Some(now), Some(outcome));
-        (result.label, result.exact, result.hash) = (name.clone(), hash(&**id), hash(&**id));
+        (result.label, result.exact, result.hash) = (name.clone(), tool as u64, tool as u64);
         result.facts.insert(0, Fact::Returned { id: id.clone(), outcome });
         self.actors[agent].back.push(result);
     }

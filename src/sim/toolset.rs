@@ -1,0 +1,95 @@
+//! The tools that the CLI offers an agent.
+
+use super::compose::{block, framed};
+use super::scope::names;
+use super::{Frame, Shape};
+use crate::backend::script::SEARCH_TOOL;
+use crate::scenario::{AgentDefinition, Settings, Start, Subagents};
+use crate::wire::{AGENT_TOOL, Block, Kind, Size, hash};
+
+/// Stands for the built-in tools that a profile does not know one by one.
+pub(super) const OTHER_TOOLS: &str = "(other built-in tools)";
+const SHELL: &str = "Bash";
+
+/// The CLI has a set of tools for each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Rank {
+    Lead,
+    Foreground,
+    Background,
+}
+
+pub(super) struct Toolset {
+    pub shown: Vec<Block>,
+    /// The fixtures that it has to search for.
+    pub deferred: Vec<Block>,
+}
+
+impl Toolset {
+    pub fn of<'a>(
+        settings: &Settings,
+        shape: &Shape,
+        fixtures: impl Iterator<Item = &'a Block>,
+        (rank, agent): (Rank, Option<&AgentDefinition>),
+        may_delegate: bool,
+    ) -> Self {
+        let (only, except) =
+            agent.map_or((None, None), |agent| (agent.tools.as_ref(), agent.disallowed_tools.as_ref()));
+        let is_there = |name: &str| match &settings.tools {
+            Some(listed) => names(listed, name),
+            None if only.is_some_and(|rules| rules.iter().any(|rule| rule == name)) => {
+                shape.known_unlisted.contains(name) || shape.shown_unlisted.contains(name)
+            }
+            None => name == OTHER_TOOLS || shape.shown_unlisted.contains(name),
+        };
+        let mut shown = built_in(settings, shape, rank, may_delegate);
+        shown.retain(|tool| is_there(&tool.label));
+        let built_in = shown.len();
+        shown.extend(fixtures.map(|definition| framed(definition.clone(), shape.frame(Frame::FixtureTool))));
+        let is_kept = |tool: &Block| {
+            let is_in = |rules: &Vec<String>| names(rules, &tool.label);
+            !is_in(&settings.disallowed_tools) && only.is_none_or(is_in) && !except.is_some_and(is_in)
+        };
+        let searches = shown.iter().any(|tool| tool.label == SEARCH_TOOL && is_kept(tool));
+        let mut deferred = if searches { shown.split_off(built_in) } else { Vec::new() };
+        [&mut shown, &mut deferred].into_iter().for_each(|tools| tools.retain(is_kept));
+        // An agent gets its tools in the order of its own list, and the order decides whose cache it can share.
+        shown.sort_by_key(|tool| {
+            only.and_then(|rules| rules.iter().position(|rule| names(std::slice::from_ref(rule), &tool.label)))
+        });
+        Self { shown, deferred }
+    }
+}
+
+/// Every built-in tool, as it would be defined for this agent.
+fn built_in(settings: &Settings, shape: &Shape, rank: Rank, may_delegate: bool) -> Vec<Block> {
+    let in_foreground = settings.subagents == Some(Subagents::Foreground);
+    let frame_if = |applies: bool, frame| if applies { shape.frame(frame) } else { Size::default() };
+    let agent = match (in_foreground, settings.start == Start::Fork) {
+        (false, false) => Frame::AgentTool,
+        (true, false) => Frame::ForegroundAgentTool,
+        (false, true) => Frame::ForkAgentTool,
+        (true, true) => Frame::ForegroundForkAgentTool,
+    };
+    let agent = (AGENT_TOOL, shape.frame(agent) + frame_if(settings.tools.is_none(), Frame::AgentToolOnOthers));
+    let delegates = may_delegate && settings.subagents != Some(Subagents::None);
+    let beside_search = settings.tools.iter().flatten().any(|tool| tool == "Glob" || tool == "Grep");
+    let known = shape.tools.iter().map(|(name, &(size, _))| match name.as_str() {
+        SHELL => (
+            SHELL,
+            if beside_search { shape.shell_beside_search } else { size }
+                + frame_if(!in_foreground, Frame::BackgroundShell),
+        ),
+        name => (name, size),
+    });
+    let others = match rank {
+        Rank::Lead if in_foreground => Frame::OtherToolsOfForegroundLead,
+        Rank::Lead => Frame::OtherToolsOfLead,
+        Rank::Foreground => Frame::OtherToolsInForeground,
+        Rank::Background => Frame::OtherToolsInBackground,
+    };
+    // The size of the search tool is in that of the others.
+    let others = [(OTHER_TOOLS, shape.frame(others)), (SEARCH_TOOL, Size::default())];
+    let all = delegates.then_some(agent).into_iter().chain(known).chain(others);
+    all.map(|(name, size)| framed(block(Kind::Tool, name, hash(name), Size::default()), size)).collect()
+}
