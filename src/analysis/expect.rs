@@ -8,7 +8,6 @@ use super::expect_agent::agent_checks;
 use crate::pricing::Prices;
 use crate::scenario::{Expect, ExpectedEnding, Figure, Range, Settings, Start, Subagents};
 use crate::trial::{Check, Ending, Role, Run, Trial};
-use crate::wire::{Outcome, is_agent_tool};
 
 /// Evaluates everything that can be told from one trial, and flags a model that ignored its variant.
 pub fn judge(trial: &mut Trial, settings: &Settings, prices: &Prices) {
@@ -103,8 +102,7 @@ pub(super) fn bound(what: String, range: Range, value: Option<f64>) -> Check {
 
 fn figure(name: Figure, trial: &Trial, prices: &Prices) -> Option<f64> {
     let metrics = Metrics::of(trial, prices);
-    let refused =
-        trial.tools.iter().filter(|tool| is_agent_tool(&tool.name) && tool.outcome.is_some_and(Outcome::is_refusal));
+    let refused = trial.tools.iter().filter(|tool| tool.is_refused_spawn());
     let count = match name {
         Figure::CostUsd => return metrics.cost.if_exact()?.to_f64(),
         Figure::TimeS => return metrics.time_ms.map(|ms| ms as f64 / 1000.0),

@@ -3,7 +3,7 @@
 use super::expect::bound;
 use crate::scenario::{ExpectOfAgent, names_model};
 use crate::trial::{Call, Check, Trial};
-use crate::wire::{Block, Fact, Kind, Outcome};
+use crate::wire::{Block, Fact, Outcome};
 
 /// One agent's part of a trial.
 struct Evidence<'a> {
@@ -23,7 +23,7 @@ impl<'a> Evidence<'a> {
     }
 
     fn is_offered(&self, tool: &str) -> Option<bool> {
-        self.holds(|block| matches!(block.kind, Kind::Tool | Kind::DeferredTool) && block.label == tool)
+        self.holds(|block| block.kind.is_definition() && block.label == tool)
     }
 
     fn was_sent(&self, text: &str) -> Option<bool> {

@@ -6,7 +6,7 @@ use jiff::civil::Date;
 use rust_decimal::Decimal;
 
 use crate::meter::{Meter, Prefix};
-use crate::pricing::{Bound, Cost, Prices};
+use crate::pricing::{Bound, Cost, Prices, billing_day};
 use crate::trial::Trial;
 use crate::wire::{Charge, Kind, Size, Tokens};
 
@@ -67,7 +67,7 @@ impl Budget {
 }
 
 fn today() -> Option<Date> {
-    Some(jiff::tz::Offset::UTC.to_datetime(jiff::Timestamp::now()).date())
+    Some(billing_day(jiff::Timestamp::now()))
 }
 
 /// Why a model without a price is not called, and what to do.

@@ -35,7 +35,7 @@ impl<'a> Cast<'a> {
     /// The recorded call that a request of the replay's `agent` stands for.
     pub fn place(&mut self, trial: &Trial, agent: usize, request: &Parsed) -> Result<usize, String> {
         let view = &request.view;
-        let miss = |whose: String| mismatch(&whose, "nothing more", &summary(trial, view.blocks.iter()));
+        let miss = |whose: String| mismatch(&whose, "nothing more", &summary(trial, &view.blocks));
         let first_call = |recorded: usize| self.to_come[recorded].front().filter(|_| !self.taken[recorded]).copied();
         let recorded = self
             .parts

@@ -1,11 +1,12 @@
 //! Whether a conversation can still follow its recording, and if not, what was expected beside what arrived.
 
+use std::borrow::Borrow;
 use std::collections::BTreeSet;
 
 use super::{Event, Recorder};
 use crate::clock::Mark;
 use crate::trial::{Role, Trial};
-use crate::wire::{Block, Fact, Kind, Outcome, View, opening, turn};
+use crate::wire::{Block, Fact, Outcome, View, opening, turn, unanswered};
 
 /// The recorded agent that `agent` of the replay stands for. `first_call` is `None` for those that are taken.
 pub(super) fn counterpart(
@@ -41,8 +42,8 @@ pub(super) fn mismatch(whose: &str, expected: &str, arrived: &str) -> String {
     format!("{whose}\n  expected: {expected}\n  arrived:  {arrived}")
 }
 
-/// What a request gives the model to react to: everything after its last response.
-fn news<'a>(trial: &Trial, blocks: impl DoubleEndedIterator<Item = &'a Block>) -> BTreeSet<String> {
+/// The results and notifications that a request brings, in words.
+fn news(trial: &Trial, blocks: &[impl Borrow<Block>]) -> BTreeSet<String> {
     let task = |id: &str| {
         trial
             .agents
@@ -52,7 +53,7 @@ fn news<'a>(trial: &Trial, blocks: impl DoubleEndedIterator<Item = &'a Block>) -
             .to_owned()
     };
     let mut news = BTreeSet::new();
-    for block in blocks.rev().take_while(|block| !block.kind.is_output()) {
+    for block in unanswered(blocks).iter().map(Borrow::borrow) {
         news.extend(block.facts.iter().filter_map(|fact| match fact {
             Fact::Returned { id, outcome } => Some(format!("{} for {} ({id})", came_back(*outcome), block.label)),
             Fact::Notified { id, failed } => {
@@ -65,8 +66,8 @@ fn news<'a>(trial: &Trial, blocks: impl DoubleEndedIterator<Item = &'a Block>) -
 }
 
 /// A request in a line.
-pub(super) fn summary<'a>(trial: &Trial, blocks: impl DoubleEndedIterator<Item = &'a Block> + Clone) -> String {
-    let turn = turn(blocks.clone()) + 1;
+pub(super) fn summary(trial: &Trial, blocks: &[impl Borrow<Block>]) -> String {
+    let turn = turn(blocks.iter().map(Borrow::borrow)) + 1;
     let news = news(trial, blocks).into_iter().collect::<Vec<_>>();
     format!("turn {turn}, with {}", if news.is_empty() { "a prompt".to_owned() } else { news.join(", ") })
 }
@@ -75,12 +76,11 @@ pub(super) fn summary<'a>(trial: &Trial, blocks: impl DoubleEndedIterator<Item =
 pub(super) fn check(recording: &Trial, call: usize, view: &View) -> Result<(), String> {
     let agent = &recording.agents[recording.calls[call].agent];
     let recorded = recording.blocks(call);
-    let (expected, arrived) = (summary(recording, recorded.iter().copied()), summary(recording, view.blocks.iter()));
+    let (expected, arrived) = (summary(recording, &recorded), summary(recording, &view.blocks));
     if expected != arrived && agent.role != Role::Side {
         return Err(mismatch(&format!("{} sent another request", agent.name), &expected, &arrived));
     }
-    let offers =
-        |block: &Block, name: &str| matches!(block.kind, Kind::Tool | Kind::DeferredTool) && block.label == name;
+    let offers = |block: &Block, name: &str| block.kind.is_definition() && block.label == name;
     let is_gone = |name: &str| {
         recorded.iter().any(|block| offers(block, name)) && !view.blocks.iter().any(|block| offers(block, name))
     };
@@ -106,7 +106,7 @@ pub(super) fn awaited(recording: &Trial, mark: Mark) -> String {
             format!(
                 "a request of {}: {}",
                 name(recording.calls[call].agent),
-                summary(recording, recording.blocks(call).into_iter())
+                summary(recording, &recording.blocks(call))
             )
         }
         Mark::Fixture(tool) => format!("a call of {} to {}", caller(tool), recording.tools[tool].name),

@@ -11,7 +11,7 @@ use crate::clock::{Agenda, Ledger, ToolKind, startup_ms, tool_ms};
 use crate::pricing::Prices;
 use crate::scenario::{Script, Settings};
 use crate::trial::{Break, Count, Ending, Moment, Response, Role, Said, Trial};
-use crate::wire::{Charge, Charges, Fact, Kind, is_agent_tool};
+use crate::wire::{Charge, Charges, Fact, Kind, is_agent_tool, unanswered};
 
 #[derive(Clone, Copy, Debug)]
 enum Due {
@@ -81,7 +81,7 @@ impl<'a> Mock<'a> {
     /// Works out the response to a request, and returns its parts with their times.
     fn answer(&mut self, recorder: &mut Recorder, agent: usize, arrival: Arrival) -> Result<Vec<(u64, Due)>, Ending> {
         let call = recorder.open(agent, &arrival.request, self.agenda.now_ms())?;
-        for fact in recorder.trial.new_blocks(call).flat_map(|block| &block.facts) {
+        for fact in recorder.trial.new_blocks(call).iter().flat_map(|block| &block.facts) {
             if let Fact::Notified { id, .. } = fact {
                 self.ledger.delivered(id);
             }
@@ -186,8 +186,8 @@ impl Backend for Mock<'_> {
             let parts = self.answer(recorder, agent, arrival)?;
             return parts.into_iter().try_for_each(|(ms, due)| self.release(recorder, agent, due, ms));
         }
-        let mut unanswered = arrival.request.view.blocks.iter().rev().take_while(|block| !block.kind.is_output());
-        self.ledger.requested(agent, unanswered.any(|block| block.kind == Kind::Notification));
+        let news = unanswered(&arrival.request.view.blocks);
+        self.ledger.requested(agent, news.iter().any(|block| block.kind == Kind::Notification));
         self.arrived.push((agent, arrival));
         Ok(())
     }

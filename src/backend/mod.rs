@@ -2,6 +2,7 @@
 
 mod budget;
 mod cast;
+mod credential;
 mod follow;
 mod forward;
 mod live;
@@ -18,6 +19,7 @@ mod session;
 mod upstream;
 
 pub use budget::{Budget, DEFAULT_BUDGET, unpriced};
+pub use credential::{Credential, CredentialKind};
 pub use forward::Flow;
 pub use live::Live;
 pub use lookup::Lookup;
@@ -28,4 +30,4 @@ pub use recorder::{Event, Recorder};
 pub use replay::Replay;
 pub use roster::{Names, Sender, Spawn};
 pub use session::{Arrival, Backend, Exchange, Input, Inputs, Session, Step, answer_offline};
-pub use upstream::{ANTHROPIC, Credential, CredentialKind, Probe, Unreachable, Upstream};
+pub use upstream::{ANTHROPIC, Probe, Unreachable, Upstream};

@@ -1,18 +1,18 @@
-//! The real API or a relay, and the credential that only this module holds.
+//! The real API or a relay, and the only code that sends the real credential.
 
 use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
+use bstr::ByteSlice;
 use bytes::Bytes;
-use memchr::memmem;
 use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::scenario::Auth;
-use crate::wire::{Charges, Usage};
+use super::{Credential, CredentialKind};
+use crate::wire::{CREDENTIAL, Charges, Usage};
 
 pub const ANTHROPIC: &str = "https://api.anthropic.com";
 const CONNECT_WAIT: Duration = Duration::from_secs(30);
@@ -30,81 +30,6 @@ const OF_ONE_HOP: [&str; 8] = [
     "expect",
     "proxy-authorization",
 ];
-
-/// The kinds of credential, in the order in which the CLI prefers them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CredentialKind {
-    Bearer,
-    ApiKey,
-    Subscription,
-}
-
-impl CredentialKind {
-    pub const ALL: [Self; 3] = [Self::Bearer, Self::ApiKey, Self::Subscription];
-
-    pub fn variable(self) -> &'static str {
-        match self {
-            Self::Bearer => "ANTHROPIC_AUTH_TOKEN",
-            Self::ApiKey => "ANTHROPIC_API_KEY",
-            Self::Subscription => "CLAUDE_CODE_OAUTH_TOKEN",
-        }
-    }
-
-    /// The kind that stands for `auth` where there is no real credential.
-    pub fn of(auth: Option<Auth>) -> Self {
-        if auth == Some(Auth::Subscription) { Self::Subscription } else { Self::ApiKey }
-    }
-
-    pub fn auth(self) -> Auth {
-        if self == Self::Subscription { Auth::Subscription } else { Auth::ApiKey }
-    }
-}
-
-#[derive(Clone)]
-pub struct Credential {
-    pub kind: CredentialKind,
-    secret: String,
-}
-
-impl Credential {
-    pub fn new(kind: CredentialKind, secret: &str) -> Self {
-        Self { kind, secret: secret.trim().to_owned() }
-    }
-
-    /// The first credential in the usual variables that is of the kind `auth` asks for, if it asks.
-    pub fn from_environment(auth: Option<Auth>) -> Result<Self> {
-        let kinds = || CredentialKind::ALL.into_iter().filter(|kind| auth.is_none_or(|auth| kind.auth() == auth));
-        let set = |kind: CredentialKind| {
-            Some(Self::new(kind, &std::env::var(kind.variable()).ok()?)).filter(|found| !found.secret.is_empty())
-        };
-        kinds().find_map(set).with_context(|| {
-            format!(
-                "a live run needs a credential: set {}",
-                kinds().map(CredentialKind::variable).collect::<Vec<_>>().join(" or ")
-            )
-        })
-    }
-
-    pub fn secret(&self) -> &str {
-        &self.secret
-    }
-
-    /// Whether `text` quotes it. A dummy of a few letters would also be found in ordinary words.
-    pub fn is_in(&self, text: impl AsRef<[u8]>) -> bool {
-        self.secret.len() >= 8 && memmem::find(text.as_ref(), self.secret.as_bytes()).is_some()
-    }
-
-    fn header(&self) -> Result<(HeaderName, HeaderValue)> {
-        let (name, value) = match self.kind {
-            CredentialKind::ApiKey => (HeaderName::from_static("x-api-key"), self.secret.clone()),
-            _ => (header::AUTHORIZATION, format!("Bearer {}", self.secret)),
-        };
-        let mut value = HeaderValue::try_from(value)
-            .with_context(|| format!("{} is not valid in a header", self.kind.variable()))?;
-        value.set_sensitive(true);
-        Ok((name, value))
-    }
-}
 
 #[derive(Clone)]
 pub struct Upstream {
@@ -178,15 +103,7 @@ impl Upstream {
 
     /// Takes the credential out of a body or a piece of one, since some errors quote it.
     pub fn scrub(&self, bytes: Bytes) -> Bytes {
-        if !self.credential.is_in(&bytes) {
-            return bytes;
-        }
-        let (mut scrubbed, mut done) = (Vec::new(), 0);
-        for start in memmem::find_iter(&bytes, &self.credential.secret) {
-            scrubbed.extend([&bytes[done..start], b"[credential]"].concat());
-            done = start + self.credential.secret.len();
-        }
-        [&scrubbed, &bytes[done..]].concat().into()
+        if self.credential.is_in(&bytes) { bytes.replace(self.credential.secret(), CREDENTIAL).into() } else { bytes }
     }
 
     /// Asks `model` for one token. Relays list models, and count tokens for them, that they do not serve.

@@ -14,7 +14,7 @@ use crate::pricing::{Prices, dollars};
 use crate::runner::{Backend, Interrupt, Options};
 use crate::scenario::{Auth, Scenario};
 use crate::sim::Profile;
-use crate::trial::Run;
+use crate::trial::{Run, Shard};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Kind {
@@ -62,12 +62,18 @@ pub struct BackendArgs {
     /// Trials at once [default: 1 when live, otherwise by the number of cores]
     #[arg(long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
+    /// Do one of N parts of the work: trials for `report` to merge, or the points of a sweep
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
     /// The run to replay [default: the scenario's recording/]
     #[arg(long, value_name = "RUN")]
     from: Option<PathBuf>,
     /// Store the text of requests too, and not only their sizes and hashes
     #[arg(long)]
     keep_requests: bool,
+    /// Copy the CLI's own stream-json and transcripts to this folder
+    #[arg(long, value_name = "DIR")]
+    keep_logs: Option<PathBuf>,
     #[command(flatten)]
     live: LiveArgs,
 }
@@ -132,7 +138,14 @@ impl BackendArgs {
             }
         };
         let (trials, jobs) = (self.trials.map(Into::into), self.jobs.map(Into::into));
-        Ok(Options { trials, jobs, keep_requests: self.keep_requests, ..self.client.options(backend, prices)? })
+        Ok(Options {
+            trials,
+            jobs,
+            shard: self.shard,
+            keep_requests: self.keep_requests,
+            keep_logs: self.keep_logs.clone(),
+            ..self.client.options(backend, prices)?
+        })
     }
 }
 

@@ -10,7 +10,7 @@ use super::{Exit, terminal};
 use crate::report;
 use crate::runner::{self, Finished, Options};
 use crate::scenario::{Override, Scenario};
-use crate::trial::{Ending, Shard};
+use crate::trial::Ending;
 
 /// Run a scenario's variants and print what each costs
 #[derive(clap::Args)]
@@ -26,15 +26,9 @@ pub struct Args {
     /// Set a key as if it were written in the file (repeatable)
     #[arg(long = "set", value_name = "KEY=VALUE")]
     overrides: Vec<Override>,
-    /// Run one of N parts, for `report` to merge
-    #[arg(long, value_name = "I/N")]
-    shard: Option<Shard>,
     /// Store the run in this folder, or resume it there [default when live: under agentfare-runs/]
     #[arg(long, value_name = "RUN")]
     out: Option<PathBuf>,
-    /// Copy the CLI's own stream-json and transcripts to this folder
-    #[arg(long, value_name = "DIR")]
-    keep_logs: Option<PathBuf>,
     #[command(flatten)]
     table: TableArgs,
 }
@@ -47,7 +41,7 @@ pub async fn run(args: Args) -> Result<Exit> {
     };
     let options = args.backend.options(&scenario, args.table.prices.load()?)?;
     ensure!(out.is_some() || !options.keep_requests, "--keep-requests needs --out");
-    let options = Options { shard: args.shard, out, keep_logs: args.keep_logs, ..options };
+    let options = Options { out, ..options };
     let finished = runner::run(&scenario, &options, &terminal::trial_progress()).await?;
     terminal::print(&report::render(&finished.run, &options.prices, args.table.format))?;
     let exit = conclude(&finished);

@@ -51,15 +51,21 @@ pub async fn run(args: Args) -> Result<Exit> {
         std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))
     })?;
 
-    let bar = terminal::progress(grid.points());
+    ensure!(!args.verify || options.shard.is_none(), "--verify needs the whole grid, so it does not go with --shard");
+    let bar = terminal::progress(grid.share(options.shard).len());
     let (points, provenance) = grid.sweep(&options, &|| bar.inc(1)).await?;
     drop(bar);
-    if let Some(why) = points[0].trouble.as_ref().filter(|_| points.iter().all(|point| point.cells.is_empty())) {
+    if let Some(why) = points
+        .iter()
+        .find_map(|point| point.trouble.as_ref())
+        .filter(|_| points.iter().all(|point| point.cells.is_empty()))
+    {
         bail!("{why}");
     }
     let variants = first.variants.iter().map(|variant| variant.name.clone()).collect();
     let mut sweep = Sweep { grid, variants, points, provenance, sensitivity: Vec::new(), verified: Vec::new() };
-    if let (Backend::Sim(profile), false) = (&options.backend, options.interrupt.is_raised()) {
+    if let (Backend::Sim(profile), false) = (&options.backend, options.interrupt.is_raised() || options.shard.is_some())
+    {
         sweep.test_assumptions(profile, &options.prices)?;
         if args.verify {
             let claude = Some(Wanted::Version(profile.claude.clone()));
@@ -78,10 +84,9 @@ pub async fn run(args: Args) -> Result<Exit> {
         write_atomically(&folder.join("sweep.svg"), report::chart::sweep(&sweep).as_bytes())?;
     }
     say_spent(&options);
-    let is_whole = sweep
-        .points
-        .iter()
-        .all(|point| !point.cells.is_empty() && point.cells.iter().all(|cell| cell.trials > 0 && cell.failed == 0));
+    let is_whole = sweep.own().all(|(_, point)| {
+        !point.cells.is_empty() && point.cells.iter().all(|cell| cell.trials > 0 && cell.failed == 0)
+    });
     let is_met = sweep.is_confirmed() && sweep.points.iter().all(|point| point.trouble.is_none());
     Ok(if !is_whole {
         Exit::Incomplete

@@ -34,19 +34,10 @@ pub(super) fn apply(launch: &Launch, arguments: &mut Vec<String>) -> Result<()> 
         Some(path) => serde_json::from_str(&crate::wire::read_text(Path::new(&path))?)?,
         None => json!({}),
     };
-    overlay(&mut settings, &launch.settings);
+    json_patch::merge(&mut settings, &launch.settings);
     let end = arguments.iter().position(|argument| argument == "--").unwrap_or(arguments.len());
     arguments.splice(end..end, launch.arguments.iter().cloned().chain([format!("--settings={settings}")]));
     Ok(())
-}
-
-fn overlay(base: &mut Value, over: &Value) {
-    match (base, over) {
-        (Value::Object(base), Value::Object(over)) => {
-            over.iter().for_each(|(key, value)| overlay(base.entry(key).or_insert(Value::Null), value))
-        }
-        (base, over) => *base = over.clone(),
-    }
 }
 
 /// Applies the variant to what the program sends, and keeps from the program what only the harness asked for.
@@ -95,7 +86,7 @@ impl<'a> Adapter<'a> {
                 request.as_object_mut().map(|fields| fields.shift_remove(field));
             }
         }
-        overlay(request, &self.plan.launch.initialize.clone().into());
+        json_patch::merge(request, &self.plan.launch.initialize.clone().into());
         line::observe(request);
     }
 

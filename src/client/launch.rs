@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use crate::backend::Credential;
 use crate::scenario::{Server, Settings, Skills, Start, Subagents, Variant, without_nulls};
-use crate::wire::AGENT_TOOL;
+use crate::wire::{AGENT_TOOL, unquoted};
 
 type Variables = BTreeMap<String, String>;
 
@@ -41,10 +41,7 @@ pub fn gateway_environment(url: &str, stand_in: &Credential) -> Variables {
 
 /// A setting as the CLI spells it.
 fn word(setting: &impl Serialize) -> String {
-    match without_nulls(setting) {
-        Value::String(text) => text,
-        other => other.to_string(),
-    }
+    unquoted(json!(setting))
 }
 
 impl Launch {

@@ -7,7 +7,7 @@ use super::order::Reason::{Cause, Receipt};
 use super::order::{Graph, Mark};
 use super::totals;
 use crate::trial::{Role, Trial};
-use crate::wire::{Fact, Outcome, is_agent_tool};
+use crate::wire::{Fact, Outcome, is_agent_tool, unanswered};
 
 /// A subagent's work for one tool call.
 #[derive(Clone, Copy)]
@@ -69,7 +69,7 @@ impl<'a> Evidence<'a> {
             }
         }
         for (index, tool) in trial.tools.iter().enumerate() {
-            let refused = is_agent_tool(&tool.name) && tool.outcome.is_some_and(Outcome::is_refusal);
+            let refused = tool.is_refused_spawn();
             let mark = if tool.fixture { Some(Mark::Fixture(index)) } else { refused.then_some(Mark::Refusal(index)) };
             if let Some((mark, end)) = mark.zip(tool.ended) {
                 self.step(mark, trial.calls[tool.call].agent, end.order);
@@ -177,8 +177,7 @@ impl<'a> Evidence<'a> {
     /// Makes `call` find the reports that it held when it was recorded, and its agent's call `before` find none of them.
     fn order_news(&mut self, before: usize, call: usize) {
         let trial = self.trial;
-        let blocks: Vec<_> = trial.new_blocks(call).collect();
-        let news = blocks.rsplit(|block| block.kind.is_output()).next().unwrap_or_default();
+        let news = unanswered(trial.new_blocks(call));
         let (mut told, mut ends_a_round) = (Vec::new(), false);
         for fact in news.iter().flat_map(|block| &block.facts) {
             match fact {

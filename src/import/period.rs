@@ -2,9 +2,9 @@
 
 use jiff::Timestamp;
 use jiff::civil::Date;
-use jiff::tz::Offset;
 
 use super::facts::Time;
+use crate::pricing::billing_day;
 
 /// Days in UTC, both ends included.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -19,7 +19,7 @@ impl Period {
     }
 
     pub(super) fn holds(self, time: Time) -> bool {
-        let day = || Some(Offset::UTC.to_datetime(Timestamp::from_millisecond(time?).ok()?).date());
+        let day = || Timestamp::from_millisecond(time?).ok().map(billing_day);
         let days = self.since.unwrap_or(Date::MIN)..=self.until.unwrap_or(Date::MAX);
         !self.is_limited() || day().is_some_and(|day| days.contains(&day))
     }

@@ -69,7 +69,7 @@ impl Meter {
 
     /// The tokens of the block at `index` of a request, with the framing that comes before it.
     pub fn block(&self, index: usize, block: &Block) -> u64 {
-        let offers_tools = index == 0 && matches!(block.kind, Kind::Tool | Kind::DeferredTool);
+        let offers_tools = index == 0 && block.kind.is_definition();
         self.content(block.kind, block.size)
             + if offers_tools { self.tool_instructions } else { 0 }
             + if block.opens { self.framing.message } else { 0 }

@@ -6,4 +6,4 @@ mod table;
 
 pub use cost::{Bound, Cost, dollars};
 pub use model::{canonical_model, model_version};
-pub use table::{Prices, Rates};
+pub use table::{Prices, Rates, billing_day};

@@ -4,7 +4,9 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
 use jiff::civil::Date;
+use jiff::tz::Offset;
 use rust_decimal::Decimal;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Deserializer};
@@ -64,6 +66,11 @@ struct LongContext {
     above: u64,
     input_times: Decimal,
     output_times: Decimal,
+}
+
+/// The day whose prices apply at `time`: its date in UTC.
+pub fn billing_day(time: Timestamp) -> Date {
+    Offset::UTC.to_datetime(time).date()
 }
 
 /// People write dates in TOML both bare and in quotes.

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::{Report, Table, json};
+use crate::wire::unquoted;
 
 pub fn variants(report: &Report) -> Table {
     flatten(report, report.rows.iter().map(|row| json::row(row, report)))
@@ -21,7 +22,7 @@ pub(super) fn flatten(report: &Report, records: impl Iterator<Item = Value>) -> 
         if table.columns.is_empty() {
             table = table.left(fields.iter().map(|(name, _)| name));
         }
-        table.row(fields.into_iter().map(|(_, cell)| cell));
+        table.row(fields.into_iter().map(|(_, text)| text));
     }
     table
 }
@@ -34,8 +35,11 @@ fn spread(name: String, value: Value, fields: &mut Vec<(String, String)>) {
             }
         }
         Value::Array(notes) => fields.push((name, Vec::from_iter(notes.iter().filter_map(Value::as_str)).join(" "))),
-        Value::String(text) => fields.push((name, text)),
-        Value::Null => fields.push((name, String::new())),
-        figure => fields.push((name, figure.to_string())),
+        value => fields.push((name, cell(value))),
     }
+}
+
+/// Unknown is an empty cell.
+pub(super) fn cell(value: Value) -> String {
+    if value.is_null() { String::new() } else { unquoted(value) }
 }

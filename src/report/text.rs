@@ -7,7 +7,8 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use rust_decimal::Decimal;
 use rust_decimal::prelude::FromPrimitive;
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_truncate::UnicodeTruncateStr;
+use unicode_width::UnicodeWidthStr;
 
 use crate::pricing::dollars;
 
@@ -50,12 +51,8 @@ pub fn shorten(text: &str, columns: usize) -> String {
     if text.width() <= columns {
         return text.into_owned();
     }
-    let within = |mut room: usize| {
-        move |character: &char| room.checked_sub(character.width().unwrap_or(0)).map(|left| room = left).is_some()
-    };
-    let head: String = text.chars().take_while(within(columns.saturating_sub(columns / 3 + 1))).collect();
-    let tail: Vec<char> = text.chars().rev().take_while(within(columns / 3)).collect();
-    format!("{head}…{}", String::from_iter(tail.iter().rev()))
+    let (head, _) = text.unicode_truncate(columns.saturating_sub(columns / 3 + 1));
+    format!("{head}…{}", text.unicode_truncate_start(columns / 3).0)
 }
 
 /// A count or a mean of counts: `4`, `3.5`, `12,400`.

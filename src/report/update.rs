@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail, ensure};
+use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
 use regex::Regex;
 
 use super::{Report, Table};
@@ -19,18 +20,16 @@ pub fn update(document: &str, report: &Report) -> Result<String> {
     let bare = |line: &str| line.trim_start_matches('\u{feff}').trim().to_owned();
     let mut updated = String::new();
     let mut lines = document.split_inclusive('\n').zip(1..);
-    let mut fence: Option<String> = None;
+    // A marker in a code block is an example.
+    let body = document.trim_start_matches('\u{feff}');
+    let events = Parser::new(body).into_offset_iter();
+    let code = events.filter(|(event, _)| matches!(event, Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_)))));
+    let code: Vec<_> = code.map(|(_, range)| body[range].as_bytes().as_ptr_range()).collect();
     let mut tables = 0;
     while let Some((line, number)) = lines.next() {
         updated += line;
-        let text = bare(line);
-        // A marker in a code block is an example.
-        match &fence {
-            Some(opening) if text.starts_with(opening) && text.trim_matches(['`', '~']).is_empty() => fence = None,
-            Some(_) => {}
-            None => fence = opens_code(&text),
-        }
-        let Some(marker) = START.captures(&text).filter(|_| fence.is_none()) else { continue };
+        let (text, is_code) = (bare(line), code.iter().any(|block| block.contains(&line.trim_start().as_ptr())));
+        let Some(marker) = START.captures(&text).filter(|_| !is_code) else { continue };
         if marker.get(2).is_some_and(|scenario| Some(scenario.as_str()) != report.run.provenance.scenario.as_deref()) {
             continue;
         }
@@ -46,11 +45,4 @@ pub fn update(document: &str, report: &Report) -> Result<String> {
     }
     ensure!(tables > 0, "it has no table for this run: mark one with the lines <!-- agentfare variant --> and {END}");
     Ok(updated)
-}
-
-/// The backticks or tildes with which a line opens a code block.
-fn opens_code(line: &str) -> Option<String> {
-    let mark = line.chars().next().filter(|mark| ['`', '~'].contains(mark))?;
-    let fence: String = line.chars().take_while(|character| *character == mark).collect();
-    (fence.len() >= 3 && !line[fence.len()..].contains('`')).then_some(fence)
 }

@@ -88,6 +88,10 @@ impl Options {
         }
     }
 
+    pub fn is_out_of_money(&self) -> bool {
+        matches!(&self.backend, Backend::Live(_, budget) if budget.is_reached())
+    }
+
     fn wanted(&self) -> Wanted {
         let recorded = match &self.backend {
             Backend::Replay(recording) => recording.provenance.client.clone().map(Wanted::Version),

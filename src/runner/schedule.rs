@@ -70,9 +70,10 @@ pub async fn run(scenario: &Scenario, options: &Options, progress: &dyn Fn(Progr
 
     progress(Progress::Planned(units.len()));
     let halted = AtomicBool::new(false);
-    let is_out_of_money = || matches!(&options.backend, Backend::Live(_, budget) if budget.is_reached());
     let goes_on = |_: &_| {
-        std::future::ready(!halted.load(Ordering::Relaxed) && !options.interrupt.is_raised() && !is_out_of_money())
+        std::future::ready(
+            !halted.load(Ordering::Relaxed) && !options.interrupt.is_raised() && !options.is_out_of_money(),
+        )
     };
 
     let mut outcomes = stream::iter(&units)
@@ -109,7 +110,7 @@ pub async fn run(scenario: &Scenario, options: &Options, progress: &dyn Fn(Progr
     }
     let cause = match () {
         () if options.interrupt.is_raised() => "the run was interrupted",
-        () if is_out_of_money() => "the budget is spent",
+        () if options.is_out_of_money() => "the budget is spent",
         () => "the client failed",
     };
     stopped = stopped.or((left > 0).then(|| format!("{cause}, so {left} of {} trials did not run", units.len())));

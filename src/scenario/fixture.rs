@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::Padded;
-use super::script::{fill, plain};
+use super::script::fill;
+use crate::wire::unquoted;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -65,7 +66,7 @@ impl Fixture {
         // A model may send 7 where the fixture says "7".
         let same = |given: &Value, wanted: &Value| {
             given == wanted
-                || (given.is_string() != wanted.is_string() && plain(given.clone()) == plain(wanted.clone()))
+                || (given.is_string() != wanted.is_string() && unquoted(given.clone()) == unquoted(wanted.clone()))
         };
         let matches = |case: &&Case| {
             case.when.iter().all(|(name, wanted)| arguments.get(name).is_some_and(|given| same(given, wanted)))
@@ -73,7 +74,7 @@ impl Fixture {
         let case = self.cases.iter().find(matches);
         let (text, is_error) = match case.map(|case| &case.result).or(self.result.as_ref()) {
             Some(result) => {
-                (plain(fill(result, &|name| arguments.get(name).cloned())), case.is_some_and(|case| case.error))
+                (unquoted(fill(result, &|name| arguments.get(name).cloned())), case.is_some_and(|case| case.error))
             }
             None if self.result_tokens.is_some() => ("Found.".to_owned(), false),
             None => (format!("Nothing matches {}.", Value::Object(arguments.clone())), true),

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::wire::WORKSPACE;
+use crate::wire::{WORKSPACE, unquoted};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -239,7 +239,7 @@ pub(super) fn fill(template: &Value, lookup: &impl Fn(&str) -> Option<Value>) ->
                 let mut filled = pieces.next().unwrap_or_default().to_owned();
                 for piece in pieces {
                     match piece.split_once('}').and_then(|(name, rest)| Some((lookup(name)?, rest))) {
-                        Some((value, rest)) => filled.extend([plain(value).as_str(), rest]),
+                        Some((value, rest)) => filled.extend([unquoted(value).as_str(), rest]),
                         None => filled.extend(["{", piece]),
                     }
                 }
@@ -247,13 +247,5 @@ pub(super) fn fill(template: &Value, lookup: &impl Fn(&str) -> Option<Value>) ->
             })
         }
         other => other.clone(),
-    }
-}
-
-/// A text as it is, and anything else as JSON.
-pub(super) fn plain(value: Value) -> String {
-    match value {
-        Value::String(text) => text,
-        other => serde_json::to_string(&other).unwrap_or_default(),
     }
 }

@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 
-use super::sweep::{Adjustment, Grid, Point};
+use super::Point;
+use super::sweep::{Adjustment, Grid};
 use crate::pricing::Prices;
 use crate::runner::Options;
 use crate::scenario::Settings;
@@ -62,6 +63,11 @@ pub fn break_even(line: &[Point], measure: usize) -> Option<usize> {
 }
 
 impl Sweep {
+    /// The points that it was to do, with their places: all, unless it is a shard.
+    pub fn own(&self) -> impl Iterator<Item = (usize, &Point)> {
+        self.grid.share(self.provenance.shard).into_iter().map(|at| (at, &self.points[at]))
+    }
+
     /// The points along the first axis, for each value of the second.
     pub fn lines(&self) -> std::slice::Chunks<'_, Point> {
         self.points.chunks(self.grid.width())

@@ -42,7 +42,7 @@ pub async fn measure_profile(options: &Options, progress: &dyn Fn(Progress)) -> 
     let mut wordings = Vec::new();
     for (model, pair) in models.iter().zip(trials.chunks(2)) {
         let (_, opening) = &pair[0];
-        let hash = opening.new_blocks(0).find(|block| block.label == AGENT_TOOL).map_or(0, |block| block.hash);
+        let hash = opening.new_blocks(0).iter().find(|block| block.label == AGENT_TOOL).map_or(0, |block| block.hash);
         // The model's own name, which its prompt holds, makes no other wording.
         let wording = (hash, sent(opening, 0, 1, Part::Messages), sent(opening, 0, 0, Part::System).1 / 32);
         // The CLI replaces some retired models with their successors.

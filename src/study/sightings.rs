@@ -2,7 +2,7 @@
 
 use crate::sim::Frame;
 use crate::trial::Trial;
-use crate::wire::{AGENT_TOOL, Block, Kind, Size};
+use crate::wire::{AGENT_TOOL, Block, Kind, Size, unanswered};
 
 #[derive(Clone, Copy)]
 pub(super) enum Part {
@@ -86,8 +86,7 @@ pub(super) fn sent(trial: &Trial, agent: usize, nth: usize, part: Part) -> Size 
     };
     // A tool search changes the list of tools, so what is new is told by the model's last response.
     let blocks = call.map(|call| trial.blocks(call)).unwrap_or_default();
-    let news = blocks.rsplit(|block| block.kind.is_output()).next().unwrap_or_default();
     // `sim` has one block for several tools, so the API's framing of each counts too.
     let size = |block: &Block| if let Part::Tool(_) = part { block.size } else { crate::meter::framed(block) };
-    news.iter().copied().filter(is_in_part).fold(Size::default(), |sum, block| sum + size(block))
+    unanswered(&blocks).iter().copied().filter(is_in_part).fold(Size::default(), |sum, block| sum + size(block))
 }

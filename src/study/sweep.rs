@@ -1,17 +1,18 @@
 //! A scenario at every point of a grid of one or two keys.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
+use super::Point;
 use super::axis::{Axis, MAX_POINTS};
-use crate::analysis::{Measure, Row, Standing, Verdict, judge};
-use crate::pricing::{Cost, Prices};
+use crate::analysis::judge;
+use crate::pricing::Prices;
 use crate::runner::{self, Backend, Options};
 use crate::scenario::{Document, Expect, Override, Scenario, Settings};
 use crate::sim::{Detail, Profile, Simulator, Unmodelled};
-use crate::trial::{Provenance, Trial};
+use crate::trial::{Provenance, Shard};
 
 /// What is swept.
 #[derive(Clone, Debug)]
@@ -21,32 +22,6 @@ pub struct Grid {
     selected: Vec<String>,
     /// One or two. Points go along the first, then down the second.
     pub axes: Vec<Axis>,
-}
-
-/// A variant's figures at one point: means over its complete trials.
-#[derive(Clone, Debug, Default)]
-pub struct Cell {
-    pub trials: usize,
-    pub failed: usize,
-    pub cost: Cost,
-    pub client_cost: Cost,
-    pub time_s: Option<f64>,
-    pub results: Option<f64>,
-    pub api_calls: Option<f64>,
-    pub subagents: Option<f64>,
-    pub tokens: [Option<f64>; 5],
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Point {
-    /// One for each variant. None at a point that was not run.
-    pub cells: Vec<Cell>,
-    /// The cheapest and the fastest variant. Of equals, the first.
-    pub best: [Option<usize>; 2],
-    /// Measured trials cannot tell the best from the next.
-    pub unsure: bool,
-    /// Why a variant has no figures here, or does not rank.
-    pub trouble: Option<String>,
 }
 
 /// A change to every variant, after the point's own.
@@ -153,8 +128,11 @@ impl Grid {
     /// Runs one point on a real client, and stores it in a folder of its own if `options` names one.
     pub async fn run(&self, point: usize, options: &Options) -> Result<(Point, Provenance)> {
         let scenario = self.scenario(point)?;
-        let out = options.out.as_ref().map(|folder| folder.join(format!("point-{}", point + 1)));
-        let finished = runner::run(&scenario, &Options { out, ..options.clone() }, &|_| {}).await?;
+        let within =
+            |folder: &Option<PathBuf>| folder.as_ref().map(|folder| folder.join(format!("point-{}", point + 1)));
+        let (out, keep_logs) = (within(&options.out), within(&options.keep_logs));
+        let finished =
+            runner::run(&scenario, &Options { out, keep_logs, shard: None, ..options.clone() }, &|_| {}).await?;
         let mut found = Point::of(&scenario, &finished.run.trials, &finished.run.provenance, &options.prices);
         if finished.stopped.is_some() {
             (found.trouble, found.best) = (finished.stopped, [None; 2]);
@@ -162,82 +140,28 @@ impl Grid {
         Ok((found, finished.run.provenance))
     }
 
+    /// The points that `shard` is to do, or all.
+    pub fn share(&self, shard: Option<Shard>) -> Vec<usize> {
+        (0..self.points()).filter(|&point| shard.is_none_or(|shard| shard.takes(point))).collect()
+    }
+
     /// Every point, on any backend. Live points share the budget of `options`, and end with it.
     pub async fn sweep(&self, options: &Options, done: &(dyn Fn() + Sync)) -> Result<(Vec<Point>, Provenance)> {
-        let all: Vec<_> = (0..self.points()).collect();
+        let (mut points, mut provenance) = (vec![Point::default(); self.points()], options.backend.provenance());
+        let own = self.share(options.shard);
         if let Backend::Sim(profile) = &options.backend {
             let goes_on = || {
                 done();
                 !options.interrupt.is_raised()
             };
-            return Ok((
-                self.simulate(&all, profile, &options.prices, &|_| {}, &goes_on)?,
-                options.backend.provenance(),
-            ));
-        }
-        let (mut points, mut provenance) = (vec![Point::default(); all.len()], options.backend.provenance());
-        for point in all {
-            if options.interrupt.is_raised()
-                || matches!(&options.backend, Backend::Live(_, budget) if budget.is_reached())
-            {
-                break;
+            let simulated = self.simulate(&own, profile, &options.prices, &|_| {}, &goes_on)?;
+            own.into_iter().zip(simulated).for_each(|(point, found)| points[point] = found);
+        } else {
+            for point in own.into_iter().take_while(|_| !options.interrupt.is_raised() && !options.is_out_of_money()) {
+                (points[point], provenance) = self.run(point, options).await?;
+                done();
             }
-            (points[point], provenance) = self.run(point, options).await?;
-            done();
         }
-        Ok((points, provenance))
-    }
-}
-
-impl Point {
-    fn of(scenario: &Scenario, trials: &[Trial], provenance: &Provenance, prices: &Prices) -> Self {
-        let of_variant = |name: &str| trials.iter().filter(|trial| trial.variant == name).collect::<Vec<_>>();
-        let rows: Vec<_> = scenario
-            .variants
-            .iter()
-            .map(|variant| Row::of(&variant.name, &of_variant(&variant.name), prices))
-            .collect();
-        let verdicts = [Measure::Cost, Measure::Time].map(|measure| Verdict::of(&rows, provenance, measure));
-        let place = |verdict: &Verdict| {
-            rows.iter().position(|row| verdict.ranked.first().is_some_and(|(best, _)| *best == row.variant))
-        };
-        let trouble =
-            rows.iter().flat_map(|row| &row.trials).map(|scored| scored.trial).find(|trial| !trial.passed()).map(
-                |trial| {
-                    let unmet = trial.checks.iter().find(|check| !check.passed);
-                    format!(
-                        "{}: {}",
-                        trial.variant,
-                        unmet.map_or_else(
-                            || trial.ending.to_string(),
-                            |check| format!("expected that {}, but {}", check.expected, check.found)
-                        )
-                    )
-                },
-            );
-        let unsure =
-            verdicts.iter().any(|verdict| matches!(verdict.outcome, Standing::Unrepeated | Standing::Unsure { .. }));
-        Self {
-            cells: rows.iter().map(Cell::of).collect(),
-            best: [place(&verdicts[0]), place(&verdicts[1])],
-            unsure,
-            trouble,
-        }
-    }
-}
-
-impl Cell {
-    fn of(row: &Row) -> Self {
-        Self {
-            trials: row.trials.len(),
-            failed: row.failed(),
-            cost: row.cost(),
-            client_cost: row.client_cost(),
-            time_s: row.time_s(),
-            results: row.mean(|metrics| Some(metrics.results? as f64)),
-            api_calls: row.mean(|metrics| Some(metrics.calls as f64)),
-            subagents: row.mean(|metrics| Some(metrics.subagents as f64)),
-            tokens: row.tokens(),
-        }
+        Ok((points, Provenance { shard: options.shard, ..provenance }))
     }
 }

@@ -3,6 +3,7 @@
 mod call;
 mod journal;
 mod merge;
+mod queries;
 mod record;
 mod run;
 mod store;

@@ -9,7 +9,10 @@ use serde_json::Value;
 
 /// Stands for the trial's working folder in a stored response.
 pub const WORKSPACE: &str = "${agentfare:workspace}";
-const CREDENTIAL: &str = "[credential]";
+/// Stands for a credential in whatever is stored or passed on.
+pub const CREDENTIAL: &str = "[credential]";
+/// A dummy credential of fewer letters would also be found in ordinary words.
+pub const SHORTEST_SECRET: usize = 8;
 /// The working folder that every request is metered with, wherever it really ran.
 const TYPICAL_WORKSPACE: &str = "/home/user/project";
 
@@ -86,8 +89,7 @@ impl Locals {
 
     /// Keeps a credential out of whatever is stored, should a response quote it.
     pub fn add_secret(&mut self, secret: &str) {
-        // A dummy of a few letters would also be found in ordinary words.
-        if secret.len() >= 8 {
+        if secret.len() >= SHORTEST_SECRET {
             self.insert(secret, CREDENTIAL.to_owned(), None);
         }
     }

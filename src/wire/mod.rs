@@ -15,12 +15,12 @@ mod view;
 
 pub use assemble::{Assembled, Assembler, Progress};
 pub use content::{label, outcome, seen};
-pub use mask::{Locals, WORKSPACE, agent_placeholder, rewrite_strings, typical};
+pub use mask::{CREDENTIAL, Locals, SHORTEST_SECRET, WORKSPACE, agent_placeholder, rewrite_strings, typical};
 pub use request::{MAX_REQUEST_BYTES, Parsed, Reader};
 pub use size::Size;
-pub use text::read_text;
+pub use text::{read_text, unquoted};
 pub use usage::{Charge, Charges, Tokens, Usage, is_default, usage_json};
 pub use view::{
     AGENT_TOOL, Block, Fact, Facts, Kind, Marker, Markers, Outcome, View, chain, hash, hash_of, is_agent_tool, opening,
-    turn,
+    turn, unanswered,
 };

@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::content::{Place, output_format, read_block};
-use super::{Block, Kind, Locals, Marker, View, chain, hash, hash_of};
+use super::{Block, Kind, Locals, Marker, View, chain, hash, hash_of, unanswered};
 
 /// The API's own limit on a request.
 pub const MAX_REQUEST_BYTES: usize = 32 << 20;
@@ -45,15 +45,13 @@ impl Parsed {
     }
 
     pub fn offers_tools(&self) -> bool {
-        self.view.blocks.first().is_some_and(|block| matches!(block.kind, Kind::Tool | Kind::DeferredTool))
+        self.view.blocks.first().is_some_and(|block| block.kind.is_definition())
     }
 
     /// Whether the words that the model is to answer end with `brief`, as a subagent's first request does.
     pub fn is_briefed_with(&self, brief: &str) -> bool {
-        let unanswered =
-            self.view.blocks.iter().zip(&self.texts).rev().take_while(|(block, _)| !block.kind.is_output());
-        unanswered
-            .filter(|(block, _)| block.kind == Kind::Prompt)
+        let news = unanswered(&self.view.blocks).iter().rev().zip(self.texts.iter().rev());
+        news.filter(|(block, _)| block.kind == Kind::Prompt)
             .any(|(_, text)| text.trim_end().ends_with(brief.trim_end()))
     }
 }

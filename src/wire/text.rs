@@ -1,9 +1,10 @@
-//! Reading the text files that users write.
+//! Text from what users write: their files, and their values.
 
 use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 
 const MAX_MEBIBYTES: u64 = 16;
 
@@ -18,4 +19,12 @@ pub fn read_text(path: &Path) -> Result<String> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     ensure!(!malformed, "{} is not UTF-8 or UTF-16 text: save it as UTF-8", path.display());
     Ok(text.replace("\r\n", "\n"))
+}
+
+/// A text as it is, and anything else as JSON.
+pub fn unquoted(value: Value) -> String {
+    match value {
+        Value::String(text) => text,
+        other => other.to_string(),
+    }
 }

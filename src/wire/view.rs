@@ -1,5 +1,7 @@
 //! The one view of a request: blocks with hashes, sizes, labels and facts, but no text.
 
+use std::borrow::Borrow;
+
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -86,9 +88,13 @@ impl Kind {
         matches!(self, Self::Text | Self::Thinking | Self::ToolUse)
     }
 
+    pub fn is_definition(self) -> bool {
+        matches!(self, Self::Tool | Self::DeferredTool)
+    }
+
     /// Whether the block comes before the messages.
     pub fn is_preamble(self) -> bool {
-        matches!(self, Self::Tool | Self::DeferredTool | Self::System)
+        self.is_definition() || self == Self::System
     }
 }
 
@@ -153,6 +159,11 @@ impl View {
 /// How many responses of the model the blocks hold.
 pub fn turn<'a>(blocks: impl IntoIterator<Item = &'a Block>) -> usize {
     blocks.into_iter().filter(|block| block.opens && block.kind.is_output()).count()
+}
+
+/// What a request gives the model to react to: the blocks after its last response.
+pub fn unanswered<B: Borrow<Block>>(blocks: &[B]) -> &[B] {
+    blocks.rsplit(|block| block.borrow().kind.is_output()).next().unwrap_or_default()
 }
 
 /// A hash of the prompt blocks that come before the model's first response.

@@ -37,7 +37,7 @@ fn an_import_is_a_run_that_report_opens() {
     let folder = Folder::new();
     delegating(&folder);
     let imported = folder.json(&["projects", "--out", "run"]);
-    let reported = agentfare().arg("report").arg(folder.path("run")).args(["--format", "json"]).exits(0);
+    let reported = agentfare().arg("report").arg(folder.join("run")).args(["--format", "json"]).exits(0);
     assert_eq!(reported.json()["source"], "import");
     for field in ["variant", "cost_usd", "tokens", "time_s", "peak_concurrency"] {
         assert_eq!(reported.column(field), imported.column(field));

@@ -105,3 +105,50 @@ fn a_sweep_runs_on_the_real_cli_too() {
     assert!(costs[0].as_f64() < costs[1].as_f64());
     assert_eq!(costs, ran.column("client_cost_usd"));
 }
+
+#[test]
+fn the_shards_of_a_sweep_have_each_row_once() {
+    let rows = |more: &[&str]| {
+        let ran = agentfare()
+            .args(["sweep", "scenarios/orders", "--set=later_turns=0..4", "--format=json"])
+            .args(more)
+            .exits(0);
+        ran.json()["rows"].as_array().unwrap().clone()
+    };
+    let mut parts = [rows(&["--shard=1/2"]), rows(&["--shard=2/2"])].concat();
+    parts.sort_by_key(|row| row["point"]["later_turns"].as_u64());
+    assert_eq!(parts, rows(&[]));
+}
+
+#[test]
+fn what_a_sweep_remembers_from_point_to_point_changes_no_figure() {
+    let axes = [
+        "script.item_count=2,5",
+        "script.step_count=1,3",
+        "script.brief_tokens=10,900",
+        "script.report_tokens=10,900",
+        "script.waiting_tokens=10,900",
+        "script.size_scale=1,3",
+        "script.items=2,['Li Na']",
+        "start=fresh,fork",
+        "script.steps.0.input.customer='Li Na','Nobody At All'",
+        "script.spawn.model=haiku,opus",
+        "script.delegate_to=order-analyst,general-purpose",
+        "mcp.shop.result_tokens=100,900",
+        "mcp.shop.tools.get_order.description='a','a b c d e f'",
+        "system_prompt='a','a b c d e f'",
+    ];
+    for axis in axes {
+        let ran = |command: &str, set: &str| {
+            let mut run = agentfare();
+            run.env("RAYON_NUM_THREADS", "1").args([command, "scenarios/orders", "--format=json", "--set", set]);
+            crate::support::Ran::from(run.output().unwrap()).column("tokens").as_array().unwrap().clone()
+        };
+        // Many points, since each part of a grid that a core takes on starts with nothing remembered.
+        let (key, values) = axis.split_once('=').unwrap();
+        let swept = ran("sweep", &format!("{key}={}", [values; 8].join(",")));
+        let alone = values.splitn(2, ',').flat_map(|value| ran("run", &format!("{key}={value}"))).collect::<Vec<_>>();
+        assert_ne!(alone[..4], alone[4..], "{axis}");
+        assert!(swept.chunks(8).all(|pair| pair == alone), "{axis}");
+    }
+}

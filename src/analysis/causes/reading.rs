@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::{ByCause, Cause};
 use crate::trial::{Role, ToolCall, Trial};
-use crate::wire::{Block, Fact, Kind, Outcome, Size, is_agent_tool};
+use crate::wire::{Block, Fact, Kind, Outcome, Size, is_agent_tool, unanswered};
 
 pub struct Reading<'a> {
     trial: &'a Trial,
@@ -40,9 +40,7 @@ impl<'a> Reading<'a> {
         }
         let mut latest: Vec<Option<usize>> = vec![None; trial.agents.len()];
         for (index, call) in trial.calls.iter().enumerate() {
-            let added = call.request.iter().flat_map(|request| request.added.iter().rev());
-            let news = added.take_while(|block| !block.kind.is_output());
-            let has = |kind| news.clone().any(|block| block.kind == kind);
+            let has = |kind| unanswered(trial.new_blocks(index)).iter().any(|block| block.kind == kind);
             // A retry adds nothing to the request that it repeats.
             let repeated = call.request.as_ref().filter(|request| request.added.is_empty()).and_then(|same| same.base);
             let woken = repeated.map_or(has(Kind::Notification) && !has(Kind::Prompt), |first| calls[first].woken);

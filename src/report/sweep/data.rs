@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::words::Words;
 use crate::pricing::{Cost, Prices};
-use crate::report::{Table, json};
+use crate::report::{self, Table, json};
 use crate::study::{Cell, Sweep};
 use crate::wire::Tokens;
 
@@ -30,8 +30,7 @@ pub(super) struct Record<'a> {
 }
 
 pub(super) fn records(sweep: &Sweep) -> impl Iterator<Item = Record<'_>> {
-    let cells =
-        (0..sweep.points.len()).flat_map(|point| (0..sweep.variants.len()).map(move |variant| (point, variant)));
+    let cells = sweep.own().flat_map(|(point, _)| (0..sweep.variants.len()).map(move |variant| (point, variant)));
     cells.map(|(index, variant)| {
         let (point, absent) =
             (&sweep.points[index], Cell { cost: Cost::UNKNOWN, client_cost: Cost::UNKNOWN, ..Cell::default() });
@@ -60,9 +59,6 @@ pub(super) fn csv(words: &Words, prices: &Prices) -> String {
     let keys = words.sweep.grid.axes.iter().map(|axis| axis.key.as_str());
     let figures = ["time_s", "cost_usd", "results", "api_calls", "subagents", "cheapest", "fastest"];
     let mut table = Table::new("").left(keys).left(["variant"]).right(figures).left(["cost_bound", "source"]);
-    let text = |value: Value| {
-        value.as_str().map_or_else(|| if value.is_null() { String::new() } else { value.to_string() }, str::to_owned)
-    };
     let source = words.source(prices);
     for row in records(words.sweep) {
         let figures = [
@@ -80,7 +76,7 @@ pub(super) fn csv(words: &Words, prices: &Prices) -> String {
                 .chain([row.variant.into()])
                 .chain(figures)
                 .chain([row.cost_bound.into(), source.as_str().into()])
-                .map(text),
+                .map(report::csv::cell),
         );
     }
     table.csv()

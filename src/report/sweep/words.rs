@@ -60,6 +60,9 @@ impl Words<'_> {
 
     pub fn sentence(&self, measure: usize) -> String {
         let (sweep, best) = (self.sweep, BEST[measure]);
+        if let Some(shard) = sweep.provenance.shard {
+            return format!("shard {shard} has only a part of the points, so it shows no break-even.");
+        }
         let ranked = || sweep.points.iter().filter_map(|point| point.best[measure]);
         let Some(first) = ranked().next() else { return format!("No variant can be called the {best} at any point.") };
         if ranked().all(|other| other == first) {
@@ -104,9 +107,7 @@ impl Words<'_> {
         let sweep = self.sweep;
         let mut notes = vec![format!("Cost: {}", self.sentence(0)), format!("Time: {}", self.sentence(1))];
         let mut troubles = IndexMap::<&str, Vec<usize>>::new();
-        for (index, point) in
-            sweep.points.iter().enumerate().filter(|(_, point)| point.trouble.is_some() || point.cells.is_empty())
-        {
+        for (index, point) in sweep.own().filter(|(_, point)| point.trouble.is_some() || point.cells.is_empty()) {
             troubles.entry(point.trouble.as_deref().unwrap_or("the sweep stopped first")).or_default().push(index);
         }
         notes.extend(
@@ -154,7 +155,7 @@ impl Words<'_> {
             return table;
         }
         let mut table = Table::new("").left([axes[0].key.as_str()]).left(BEST).right(&sweep.variants);
-        for (index, point) in sweep.points.iter().enumerate() {
+        for (index, point) in sweep.own() {
             let figures = point.cells.iter().map(|cell| format!("{}, {}", cell.cost, or_unknown(cell.time_s, seconds)));
             table.row(
                 [axes[0].label(index), self.name(point.best[0]), self.name(point.best[1])]

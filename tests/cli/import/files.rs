@@ -67,7 +67,7 @@ fn what_is_no_log_is_refused_by_name_and_passed_over_in_a_folder() {
 fn nothing_is_read_beside_a_file_or_through_a_link() {
     let folder = Folder::new();
     folder.bytes("given/s.jsonl", clean()).log("other/o.jsonl", &transcript("o", [call("m9", 1, 1, 1)]));
-    std::os::unix::fs::symlink(folder.path("other"), folder.path("given/link")).unwrap();
+    std::os::unix::fs::symlink(folder.join("other"), folder.join("given/link")).unwrap();
     assert_eq!(folder.json(&["given"]).column("variant"), json!(["s"]));
     folder.log("given/n.jsonl", &transcript("n", [call("m8", 1, 1, 1)]));
     assert_eq!(folder.json(&["given/s.jsonl"]).column("variant"), json!(["s"]));

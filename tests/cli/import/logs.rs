@@ -1,39 +1,27 @@
 //! Small logs, written as the CLI writes them. With `MODEL`, a million tokens cost $3 in and $15 out.
 
-use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
+pub use crate::support::Folder;
 use crate::support::{Exits, Ran, agentfare};
 
 pub const MODEL: &str = "claude-sonnet-4-6";
 
-pub struct Folder(TempDir);
-
 impl Folder {
-    pub fn new() -> Self {
-        Self(TempDir::new().unwrap())
-    }
-
-    pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    pub fn bytes(&self, name: &str, bytes: impl AsRef<[u8]>) -> &Self {
-        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
-        std::fs::write(self.path(name), bytes).unwrap();
-        self
-    }
-
     pub fn log(&self, name: &str, lines: &[Value]) -> &Self {
         self.bytes(name, text(lines))
     }
 
+    pub fn bytes(&self, name: &str, bytes: impl AsRef<[u8]>) -> &Self {
+        self.write(name, bytes);
+        self
+    }
+
     pub fn import(&self, args: &[&str]) -> Command {
         let mut command = agentfare();
-        command.current_dir(self.0.path()).arg("import").args(args);
+        command.current_dir(self).arg("import").args(args);
         command
     }
 

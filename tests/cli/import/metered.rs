@@ -13,7 +13,7 @@ fn logs_agree_with_the_gateway(version: &str) {
     for scenario in SCENARIOS {
         let folder = Folder::new();
         let mut run = mock(root().join("scenarios").join(scenario), version);
-        let ran = Ran::from(run.arg("--keep-logs").arg(folder.path("logs")).output().unwrap());
+        let ran = Ran::from(run.arg("--keep-logs").arg(folder.join("logs")).output().unwrap());
         // The older CLI refuses a fork without its switch, which breaks an expectation and no log.
         let metered = ran.exited(i32::from((scenario, version) == ("fork", OLD))).json();
         let rows = metered["rows"].as_array().unwrap();

@@ -30,7 +30,7 @@ fn background() -> Vec<Value> {
 fn the_last_totals_replace_the_placeholders_also_on_standard_input() {
     let folder = Folder::new();
     folder.log("log.jsonl", &stream("s", background()));
-    let log = std::fs::File::open(folder.path("log.jsonl")).unwrap();
+    let log = std::fs::File::open(folder.join("log.jsonl")).unwrap();
     let row = &folder.import(&["-", "--format", "json"]).stdin(log).exits(0).json()["rows"][0];
     assert_eq!(
         ["cost_usd", "client_cost_usd", "subagent_cost_usd"].map(|field| &row[field]),

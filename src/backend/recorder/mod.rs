@@ -1,4 +1,6 @@
-//! Writes what the gateway and the client are seen to do into a trial.
+//! Writes the calls that the gateway sees into a trial.
+
+mod lines;
 
 use std::sync::Arc;
 
@@ -7,22 +9,12 @@ use rustc_hash::FxHashMap;
 use serde_json::Value;
 
 use super::Step;
-use super::outlet::Playback;
 use super::roster::{Roster, Sender, Spawn};
 use crate::trial::{
-    Call, Count, Ending, Journal, Moment, Notice, Request, Response, ResultMessage, Role, Said, Store, ToolCall, Trial,
+    Call, Count, Ending, Journal, Moment, Notice, Request, Response, Role, Said, Store, ToolCall, Trial,
 };
-use crate::wire::line::{Line, TurnResult, is_printed};
 use crate::wire::{Charges, Fact, Locals, Outcome, Parsed, is_agent_tool, rewrite_strings};
-
-/// What a line of the client meant for the trial. Tools and agents are known by their index.
-#[derive(Clone, Copy, Debug)]
-pub enum Event {
-    Started { agent: usize, tool: usize, background: Option<bool> },
-    Ended { agent: usize, tool: Option<usize> },
-    ToolBack(usize),
-    Result(usize),
-}
+pub use lines::Event;
 
 pub struct Recorder {
     pub trial: Trial,
@@ -84,15 +76,6 @@ impl Recorder {
     /// Whether the client runs a tool of its own, which can take any time.
     pub fn runs_own_tool(&self, is_own: impl Fn(&str) -> bool) -> bool {
         self.trial.tools.iter().any(|tool| tool.ended.is_none() && !is_agent_tool(&tool.name) && is_own(&tool.name))
-    }
-
-    /// Whether the client is yet to print a block that it has been sent of `call`.
-    pub(super) fn owes_line(&self, call: usize, playback: &Playback) -> bool {
-        let (call, response) = (&self.trial.calls[call], &playback.response);
-        let sent = call.response.iter().flat_map(|so_far| &so_far.content).filter(|said| is_printed(&said.block));
-        let printed = response.message["id"].as_str().map(|id| self.printed.get(id).copied().unwrap_or(0));
-        let is_shown = self.trial.results.is_some() && self.trial.agents[call.agent].role != Role::Side;
-        is_shown && playback.streams && !response.cut && printed.is_some_and(|printed| printed < sent.count())
     }
 
     /// Whether the client has a `max_budget_usd`. It looks at that as it prints a block, so a usage that is sent
@@ -220,70 +203,6 @@ impl Recorder {
             self.roster.cancel(id);
         }
         Some(Event::ToolBack(index))
-    }
-
-    pub(super) fn line(&mut self, line: Line, ms: u64) -> Vec<Event> {
-        match line {
-            Line::Returned(tools) => {
-                return tools.iter().filter_map(|(id, outcome)| self.tool_back(id, Some(*outcome), ms)).collect();
-            }
-            Line::Hook { tool, capped, .. } => self.tool_back(&tool, capped.then_some(Outcome::Capped), ms),
-            Line::Result(result) => Some(self.result(result, ms)),
-            Line::TaskStarted { task, tool, agent_type, background } => self.tool(&tool).map(|index| {
-                let spawn = Spawn {
-                    id: tool,
-                    parent: self.agent_of(index),
-                    agent_type: agent_type.unwrap_or("subagent".into()),
-                    ..Spawn::default()
-                };
-                // With background tasks off, a resume is announced as one, yet its caller waits for it.
-                let waits =
-                    !is_agent_tool(&self.trial.tools[index].name) && self.trial.settings["subagents"] == "foreground";
-                let background = if waits { Some(false) } else { background };
-                let agent = self.roster.announce(&mut self.trial, &task, spawn, ms);
-                let record = &mut self.trial.agents[agent];
-                (record.background, record.ended_ms) = (record.background.or(background), None);
-                record.spawn.iter().for_each(|spawn| self.locals.add_agent(&task, spawn));
-                self.started_by.insert(agent, index);
-                Event::Started { agent, tool: index, background }
-            }),
-            Line::TaskEnded { task, failed } => self.roster.known(&task).map(|agent| {
-                let (at, tool) = (self.moment(ms), self.started_by.get(&agent).copied());
-                (self.trial.agents[agent].ended_ms, self.trial.agents[agent].failed) = (Some(ms), failed);
-                self.trial.notices.push(Notice {
-                    agent,
-                    tool: tool.map(|tool| self.trial.tools[tool].id.clone()).unwrap_or_default(),
-                    at,
-                });
-                Event::Ended { agent, tool }
-            }),
-            Line::Said(response) => {
-                *self.printed.entry(response).or_default() += 1;
-                None
-            }
-            Line::Init { version } => {
-                self.client_version = version;
-                None
-            }
-            Line::Idle | Line::Prompted { .. } | Line::Asked { .. } | Line::Rejected(_) => None,
-        }
-        .into_iter()
-        .collect()
-    }
-
-    fn result(&mut self, result: TurnResult, ms: u64) -> Event {
-        let text = self.locals.conceal(&result.text);
-        self.ending = Some(match result.subtype.as_str() {
-            "error_max_turns" => Ending::MaxTurns,
-            "error_max_budget_usd" => Ending::MaxBudget,
-            _ if result.is_error => Ending::Error(text.clone()),
-            _ => Ending::Completed,
-        });
-        let (agent, at) = (self.roster.lead(&mut self.trial, &result.session, ms), self.moment(ms));
-        let TurnResult { turns, total_cost_usd, total_output_tokens, is_error, .. } = result;
-        let results = self.trial.results.get_or_insert_default();
-        results.push(ResultMessage { agent, at, turns, total_cost_usd, total_output_tokens, is_error, text });
-        Event::Result(results.len() - 1)
     }
 
     /// Fills in what can only be told at the end.

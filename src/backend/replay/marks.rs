@@ -1,69 +1,14 @@
-//! A recorded trial behind the real client, released in the recorded order and without the waiting.
+//! One mark of the recorded order: releasing it, or seeing that the client has got there.
 
-use std::collections::VecDeque;
-
-use axum::http::StatusCode;
-use compact_str::CompactString;
-use rustc_hash::FxHashMap;
-use tokio::sync::oneshot;
-
-use super::cast::Cast;
-use super::follow::{self, awaited, mismatch};
-use super::outlet::Playback;
-use super::prompt::{Prompt, Turnstile};
-use super::remeter::Remeter;
-use super::{Arrival, Backend, Event, Exchange, Outlet, Recorder, Step, Written, answer_offline};
-use crate::clock::{Mark, recorded_order};
-use crate::trial::{Call, Count, Ending, ResultMessage, Role, Trial};
-use crate::wire::{Charges, Parsed, usage_json};
-
-/// A call of the replay, by its index there, while its response is released.
-struct Playing {
-    call: usize,
-    playback: Playback,
-    bill: (Charges, Count),
-}
-
-/// Calls, tools and agents are known by their index in the recording, unless it says otherwise.
-pub struct Replay<'a> {
-    recording: &'a Trial,
-    /// What is still to happen, for each lead.
-    orders: Vec<VecDeque<Mark>>,
-    cast: Cast<'a>,
-    /// By the client's session id.
-    turnstiles: FxHashMap<CompactString, Turnstile>,
-    /// The turn counts of each lead's results that no mark has claimed yet.
-    printed: FxHashMap<usize, VecDeque<u32>>,
-    arrived: FxHashMap<usize, (usize, Arrival)>,
-    playing: FxHashMap<usize, Playing>,
-    held: FxHashMap<usize, oneshot::Sender<()>>,
-    abandoned: Vec<Outlet>,
-    remeter: Remeter,
-    now_ms: u64,
-    writing: Option<Written>,
-}
+use super::{Playing, Replay};
+use crate::backend::outlet::Playback;
+use crate::backend::prompt::Turnstile;
+use crate::backend::{Arrival, Recorder, Step};
+use crate::clock::Mark;
+use crate::trial::{Count, Ending, ResultMessage, Role};
+use crate::wire::usage_json;
 
 impl<'a> Replay<'a> {
-    pub fn new(recording: &'a Trial) -> Self {
-        let orders = recorded_order(recording).into_iter().map(VecDeque::from).collect();
-        let (turnstiles, printed, arrived, playing, held, abandoned, remeter) = Default::default();
-        let cast = Cast::new(recording);
-        Self {
-            recording,
-            orders,
-            cast,
-            turnstiles,
-            printed,
-            arrived,
-            playing,
-            held,
-            abandoned,
-            remeter,
-            now_ms: 0,
-            writing: None,
-        }
-    }
-
     fn turnstile(&mut self, recorder: &Recorder, lead: usize) -> Option<&mut Turnstile> {
         let is_its = |session: &str| recorder.lead_of(session).and_then(|agent| self.cast.part_of(agent)) == Some(lead);
         self.turnstiles.iter_mut().find(|(session, _)| is_its(session)).map(|(_, turnstile)| turnstile)
@@ -91,7 +36,7 @@ impl<'a> Replay<'a> {
     }
 
     /// Lets a lead take up the prompt that it waits with, unless the recording has something happen first.
-    fn let_through(&mut self, recorder: &Recorder) {
+    pub(super) fn let_through(&mut self, recorder: &Recorder) {
         for (session, turnstile) in self.turnstiles.iter_mut().filter(|(_, turnstile)| turnstile.held.is_some()) {
             let lead = recorder.lead_of(session).and_then(|agent| self.cast.part_of(agent));
             let next = self.orders.iter().flatten().find_map(|mark| match *mark {
@@ -105,7 +50,7 @@ impl<'a> Replay<'a> {
     }
 
     /// Whether everything that led to the last result has been released.
-    fn awaits_last_result(&self) -> bool {
+    pub(super) fn awaits_last_result(&self) -> bool {
         let last = self.recording.results.as_ref().and_then(|results| results.len().checked_sub(1)).map(Mark::Result);
         self.orders.iter().all(|order| {
             let mut from_next_release =
@@ -127,7 +72,7 @@ impl<'a> Replay<'a> {
     }
 
     /// Releases `mark`, or sees that it has happened. Returns false if it must be waited for.
-    fn pass(&mut self, recorder: &mut Recorder, mark: Mark) -> Result<bool, Ending> {
+    pub(super) fn pass(&mut self, recorder: &mut Recorder, mark: Mark) -> Result<bool, Ending> {
         let recording = self.recording;
         let observed = recorder.trial.results.is_some();
         let replayed_tool = |tool: usize| recorder.tool(&recording.tools[tool].id);
@@ -211,103 +156,5 @@ impl<'a> Replay<'a> {
             Playing { call, playback: Playback::new(arrival.exchange.outlet, response, arrival.request.stream), bill },
         );
         Ok(())
-    }
-}
-
-impl Backend for Replay<'_> {
-    fn now_ms(&self) -> u64 {
-        self.now_ms
-    }
-
-    fn request(&mut self, recorder: &mut Recorder, agent: usize, arrival: Arrival) -> Step {
-        let original = match self.cast.place(&recorder.trial, agent, &arrival.request) {
-            Ok(original) => original,
-            // A subagent can get one more request out while the client is stopping at its cap.
-            Err(_) if self.recording.ending == Ending::MaxBudget && self.awaits_last_result() => {
-                self.abandoned.push(arrival.exchange.outlet);
-                return Ok(());
-            }
-            Err(miss) => {
-                // What arrived is kept, so that `check` can say how it differs.
-                let call = recorder.open(agent, &arrival.request, self.now_ms)?;
-                recorder.trial.calls[call] =
-                    Call { count: Count::Modelled, ..std::mem::take(&mut recorder.trial.calls[call]) };
-                arrival
-                    .exchange
-                    .outlet
-                    .refuse(StatusCode::BAD_REQUEST, &format!("the replay left its recording: {miss}"));
-                return Err(Ending::Miss(miss));
-            }
-        };
-        self.arrived.insert(original, (agent, arrival));
-        Ok(())
-    }
-
-    fn fixture(&mut self, recorder: &mut Recorder, tool: usize, release: oneshot::Sender<()>) {
-        let id = &recorder.trial.tools[tool].id;
-        if let Some(original) = self.recording.tools.iter().position(|tool| tool.fixture && tool.id == *id) {
-            self.held.insert(original, release);
-        }
-    }
-
-    fn event(&mut self, recorder: &mut Recorder, event: Event) -> Step {
-        if let Event::Result(index) = event
-            && let Some(result) = recorder.trial.results.iter().flatten().nth(index)
-            && let Some(lead) = self.cast.part_of(result.agent)
-        {
-            self.printed.entry(lead).or_default().push_back(result.turns);
-        }
-        follow::check_event(self.recording, recorder, event).map_err(Ending::Miss)
-    }
-
-    fn prompt(&mut self, prompt: Prompt) {
-        let turnstile = self.turnstiles.entry(prompt.session.clone()).or_insert_with(|| Turnstile::new(&prompt));
-        turnstile.held = Some(prompt);
-    }
-
-    fn other(&mut self, _recorder: &mut Recorder, exchange: Exchange, counted: Option<Parsed>) {
-        answer_offline(exchange, counted.as_ref(), &self.recording.token_counts);
-    }
-
-    fn advance(&mut self, recorder: &mut Recorder) -> Result<Option<Written>, Ending> {
-        for root in 0..self.orders.len() {
-            while let Some(&mark) = self.orders[root].front()
-                && self.pass(recorder, mark)?
-            {
-                self.orders[root].pop_front();
-                if self.writing.is_some() {
-                    return Ok(self.writing.take());
-                }
-            }
-        }
-        self.orders.retain(|order| !order.is_empty());
-        self.let_through(recorder);
-        Ok(None)
-    }
-
-    fn stalled(&self, recorder: &Recorder) -> Option<Ending> {
-        let is_own = |name: &str| !self.recording.tools.iter().any(|tool| tool.fixture && tool.name == name);
-        let is_paused = self.turnstiles.values().any(|turnstile| turnstile.held.is_some());
-        let holds = is_paused || !self.arrived.is_empty() || !self.playing.is_empty() || !self.held.is_empty();
-        let mark = self.orders.iter().find_map(VecDeque::front).filter(|_| holds && !recorder.runs_own_tool(is_own))?;
-        Some(Ending::Miss(mismatch("the client stalled", &awaited(self.recording, *mark), "nothing")))
-    }
-
-    fn finish(&mut self, recorder: &mut Recorder) {
-        // A client that stops at its cap can leave out its last steps. The calls behind them still end as they did.
-        if recorder.trial.ending == Ending::MaxBudget && self.recording.ending == Ending::MaxBudget {
-            let mut left = std::mem::take(&mut self.orders).into_iter().flatten();
-            if let Err(ending) = left.try_for_each(|mark| self.pass(recorder, mark).map(drop)) {
-                recorder.trial.ending = ending;
-            }
-        }
-        let trial = &mut recorder.trial;
-        let is_needed = |call: &&usize| self.recording.agents[self.recording.calls[**call].agent].role != Role::Side;
-        let unasked = self.cast.to_come().chain(self.arrived.keys()).filter(is_needed).min();
-        if let Some(&call) = unasked.filter(|_| trial.is_complete() || matches!(trial.ending, Ending::Error(_))) {
-            let whose = format!("the client {} too soon", trial.ending);
-            trial.ending = Ending::Miss(mismatch(&whose, &awaited(self.recording, Mark::Request(call)), "nothing"));
-        }
-        self.cast.take_times(trial);
     }
 }

@@ -1,0 +1,90 @@
+//! Names of tools and agents that lead nowhere.
+
+use std::path::Path;
+
+use super::{Checked, require};
+use crate::scenario::tree::unknown;
+use crate::scenario::{Settings, Variant, Workspace};
+
+const BUILT_IN_AGENTS: [&str; 7] =
+    ["general-purpose", "Explore", "Plan", "claude", "claude-code-guide", "statusline-setup", "fork"];
+/// Enough of the CLI's tools to catch a slip of the hand. Other names pass, since versions differ.
+const COMMON_TOOLS: [&str; 13] = [
+    "Agent",
+    "Task",
+    "Bash",
+    "Edit",
+    "Glob",
+    "Grep",
+    "Read",
+    "Write",
+    "Skill",
+    "SendMessage",
+    "ToolSearch",
+    "WebFetch",
+    "WebSearch",
+];
+
+pub(super) fn tool_lists(settings: &Settings) -> Checked {
+    let list = |names: &[String], path: &[&str]| {
+        let wrong = names.iter().enumerate().find_map(|(index, name)| Some((index, wrong_tool(settings, name)?)));
+        wrong.map_or(Ok(()), |(index, message)| require(false, &[path, &[&index.to_string()]].concat(), || message))
+    };
+    list(settings.tools.as_deref().unwrap_or_default(), &["tools"])?;
+    list(&settings.allowed_tools, &["allowed_tools"])?;
+    list(&settings.disallowed_tools, &["disallowed_tools"])?;
+    for (name, agent) in &settings.agents {
+        list(agent.tools.as_deref().unwrap_or_default(), &["agents", name, "tools"])?;
+        list(agent.disallowed_tools.as_deref().unwrap_or_default(), &["agents", name, "disallowed_tools"])?;
+    }
+    // A misspelt name would make `not_called` and `not_offered` pass for ever.
+    settings.expect.agents.iter().try_for_each(|(name, expect)| {
+        let lists = [
+            ("offered", &expect.offered),
+            ("not_offered", &expect.not_offered),
+            ("called", &expect.called),
+            ("not_called", &expect.not_called),
+            ("refused", &expect.refused),
+        ];
+        lists.into_iter().try_for_each(|(key, names)| list(names, &["expect", "agents", name, key]))
+    })
+}
+
+/// What is wrong with a tool's name, where that can be told without the CLI.
+pub(super) fn wrong_tool(settings: &Settings, name: &str) -> Option<String> {
+    let near = |given: &str, known: &str| {
+        given != known && strsim::damerau_levenshtein(&given.to_lowercase(), &known.to_lowercase()) <= 1
+    };
+    let Some(rest) = name.strip_prefix("mcp__") else {
+        let slip = !COMMON_TOOLS.contains(&name) && COMMON_TOOLS.iter().any(|known| near(name, known));
+        return slip.then(|| unknown("tool", name, COMMON_TOOLS));
+    };
+    let (server, tool) = rest.split_once("__").unwrap_or((rest, "*"));
+    let is_wrong = match settings.mcp.get(server) {
+        Some(found) => !found.is_real() && tool != "*" && !found.tools.contains_key(tool),
+        // Plugins and `.mcp.json` bring servers of their own.
+        None => settings.fixture(name).is_none() && settings.mcp.keys().any(|known| near(server, known)),
+    };
+    is_wrong.then(|| {
+        let fixtures: Vec<_> = settings.fixtures().map(|(name, ..)| name).collect();
+        unknown("tool", name, fixtures.iter().map(String::as_str))
+    })
+}
+
+pub(super) fn agent(variant: &Variant, name: &str, path: &[&str]) -> Checked {
+    let settings = &variant.settings;
+    let known = || settings.agents.keys().map(String::as_str).chain(BUILT_IN_AGENTS);
+    // Agents can also come from files, plugins and the user's program, which only the CLI can list.
+    let from_elsewhere = || {
+        let folder = Path::new(".claude/agents");
+        settings.command.is_some()
+            || settings.setup.is_some()
+            || (name.contains(':') && !settings.plugins.is_empty())
+            || matches!(settings.workspace, Some(Workspace::Git { .. }))
+            || settings.files.keys().any(|path| path.starts_with(folder))
+            || variant.workspace_folder().is_some_and(|workspace| workspace.join(folder).is_dir())
+    };
+    require(known().any(|agent| agent == name) || from_elsewhere(), path, || {
+        unknown("agent", name, known().chain(["lead"]))
+    })
+}

@@ -1,0 +1,112 @@
+//! What can be read off a trial.
+
+use jiff::SignedDuration;
+use jiff::civil::Date;
+
+use super::Call;
+use super::{Ending, Role, Trial};
+use crate::pricing::{Cost, Prices, billing_day};
+use crate::wire::{Block, Charge, Fact};
+
+impl Trial {
+    /// Whether it ran to an end of its own, so that its figures count.
+    pub fn is_complete(&self) -> bool {
+        self.ending_expected || matches!(self.ending, Ending::Completed | Ending::MaxTurns | Ending::MaxBudget)
+    }
+
+    /// Whether it is complete and met every expectation.
+    pub fn passed(&self) -> bool {
+        self.is_complete() && self.checks.iter().all(|check| check.passed)
+    }
+
+    /// The day on which `call` was made, in UTC.
+    pub fn date_of(&self, call: &Call) -> Option<Date> {
+        let offset = SignedDuration::from_millis(call.sent.ms.try_into().ok()?);
+        self.started?.checked_add(offset).ok().map(billing_day)
+    }
+
+    pub fn cost_of(&self, call: &Call, prices: &Prices) -> Cost {
+        let date = self.date_of(call);
+        let counted: Cost = call.charges.iter().map(|charge| prices.cost(charge, date)).sum();
+        if call.is_counted() { counted } else { counted + Cost::UNCOUNTED }
+    }
+
+    /// Whether its calls are all of its spending.
+    pub fn has_every_call(&self) -> bool {
+        self.gaps.is_empty() && !self.agents.iter().any(|agent| agent.unseen)
+    }
+
+    /// Whether every token was counted.
+    pub fn is_counted(&self) -> bool {
+        self.has_every_call() && self.calls.iter().all(Call::is_counted)
+    }
+
+    /// Every charge, with its call.
+    pub fn charges(&self) -> impl Iterator<Item = (&Call, &Charge)> {
+        self.calls.iter().flat_map(|call| call.charges.iter().map(move |charge| (call, charge)))
+    }
+
+    pub fn cost(&self, prices: &Prices) -> Cost {
+        let counted = prices.total(self.charges().map(|(call, charge)| (charge, self.date_of(call))));
+        if self.is_counted() { counted } else { counted + Cost::UNCOUNTED }
+    }
+
+    /// The blocks of a call's whole request, or none if the request was not seen.
+    pub fn blocks(&self, call: usize) -> Vec<&Block> {
+        let mut blocks = Vec::new();
+        let mut wanted = usize::MAX;
+        let mut next = Some(call);
+        while let Some(request) = next.and_then(|call| self.calls[call].request.as_ref()) {
+            blocks.extend(request.added.iter().take(wanted.saturating_sub(request.kept)).rev());
+            wanted = wanted.min(request.kept);
+            next = request.base.filter(|_| wanted > 0);
+        }
+        blocks.reverse();
+        blocks
+    }
+
+    /// The blocks that a call's request adds to the one it is based on.
+    pub fn new_blocks(&self, call: usize) -> &[Block] {
+        self.calls[call].request.as_ref().map_or(&[], |request| &request.added)
+    }
+
+    /// The lead that `agent` works for, which can be itself.
+    pub fn root(&self, agent: usize) -> usize {
+        std::iter::successors(Some(agent), |&below| self.agents[below].parent).last().unwrap_or(agent)
+    }
+
+    /// How many spawns lie between `agent` and its lead.
+    pub fn depth(&self, agent: usize) -> usize {
+        std::iter::successors(self.agents[agent].parent, |&above| self.agents[above].parent).count()
+    }
+
+    /// The concurrency cap, as the client's first refusal gives it.
+    pub fn cap_met(&self) -> Option<usize> {
+        let mut facts = (0..self.calls.len()).flat_map(|call| self.new_blocks(call)).flat_map(|block| &block.facts);
+        facts.find_map(|fact| if let Fact::Cap { places } = fact { Some(*places) } else { None })
+    }
+
+    /// The lead's last words: the last result that has any, or else its last response.
+    pub fn answer(&self) -> Option<String> {
+        let result = self.results.iter().flatten().rfind(|result| !result.text.is_empty());
+        result.map(|result| result.text.clone()).or_else(|| {
+            let by_lead = |call: &&Call| self.agents[call.agent].role == Role::Lead;
+            Some(self.calls.iter().rfind(by_lead)?.response.as_ref()?.text())
+        })
+    }
+
+    /// Whether every index points at something earlier that exists, as the methods here assume.
+    pub(super) fn is_consistent(&self) -> bool {
+        let agents = self.agents.len();
+        let base = |call: &Call| call.request.as_ref().and_then(|request| request.base);
+        self.agents.iter().enumerate().all(|(index, agent)| agent.parent.is_none_or(|parent| parent < index))
+            && self
+                .calls
+                .iter()
+                .enumerate()
+                .all(|(index, call)| call.agent < agents && base(call).is_none_or(|base| base < index))
+            && self.tools.iter().all(|tool| tool.call < self.calls.len())
+            && self.notices.iter().all(|notice| notice.agent < agents)
+            && self.results.iter().flatten().all(|result| result.agent < agents)
+    }
+}
