@@ -133,7 +133,12 @@ pub(super) fn check_event(recording: &Trial, recorder: &Recorder, event: Event) 
         // A foreground subagent that starts may yet fail, as it did before.
         Some((then, now)) if then != now && !(has_started && then == Outcome::Failed) => {
             let now = if has_started && now == Outcome::Done { "a start in the foreground" } else { came_back(now) };
-            Err(mismatch(&format!("{caller}'s call to {} came back otherwise", tool.name), came_back(then), now))
+            let input = recorder
+                .trial
+                .input_of(tool)
+                .map(|input| format!(" with {:.200}", input.to_string()))
+                .unwrap_or_default();
+            Err(mismatch(&format!("{caller}'s call to {}{input} came back otherwise", tool.name), came_back(then), now))
         }
         _ => Ok(()),
     }

@@ -60,6 +60,10 @@ fn modelled(cache: &mut Cache, trial: &Trial, index: usize, recorded: &Call) -> 
 /// `measured`, moved as the model's bill has moved from `then` to `now`.
 fn shifted(measured: Tokens, then: Tokens, now: Tokens) -> Tokens {
     let moved = |count: fn(&Tokens) -> u64| count(&measured).saturating_add(count(&now)).saturating_sub(count(&then));
+    // An upstream that cached nothing where the model did, as some relays do, would not cache the difference either.
+    if measured.input == measured.prompt() && then.input < then.prompt() {
+        return Tokens { input: moved(Tokens::prompt), ..measured };
+    }
     // Where the model no longer finds a bucket in use, its error on the old one must not linger there.
     let bucket = |count: fn(&Tokens) -> u64| if count(&now) == 0 && count(&then) > 0 { 0 } else { moved(count) };
     let total = moved(Tokens::prompt);

@@ -23,9 +23,9 @@ pub struct Args {
     /// A run's folder, or the folders of all its shards
     #[arg(required = true, value_name = "RUN")]
     runs: Vec<PathBuf>,
-    /// How to write the report
-    #[arg(long, default_value = FORMATS[0].0, value_parser = PossibleValuesParser::new(names(FORMATS)))]
-    format: String,
+    /// How to write the report [default: by the extension of --out, or else table]
+    #[arg(long, value_parser = PossibleValuesParser::new(names(FORMATS)))]
+    format: Option<String>,
     /// Give only this table, as table, markdown or csv
     #[arg(long, value_name = "TABLE", value_parser = PossibleValuesParser::new(names(TABLES)))]
     by: Option<String>,
@@ -50,10 +50,14 @@ pub fn run(args: Args) -> Result<Exit> {
     if let Some(document) = &args.update {
         return refresh(document, &report, args.check).with_context(|| format!("cannot update {}", document.display()));
     }
+    let extension = args.out.as_ref().and_then(|path| path.extension()?.to_str());
+    let implied =
+        extension.map(|name| if name == "md" { "markdown" } else { name }).filter(|name| names(FORMATS).contains(name));
+    let name = args.format.as_deref().or(implied).unwrap_or(FORMATS[0].0).to_owned();
     let output = match &args.by {
-        None => make(FORMATS, &args.format, &report)?,
+        None => make(FORMATS, &name, &report)?,
         Some(table) => {
-            let format = Format::from_str(&args.format, false).ok().filter(|format| *format != Format::Json);
+            let format = Format::from_str(&name, false).ok().filter(|format| *format != Format::Json);
             let format = format.ok_or_else(|| anyhow!("--by goes with --format table, markdown or csv"))?;
             Output::Text(report.render_table(table, format)?)
         }
@@ -62,8 +66,7 @@ pub fn run(args: Args) -> Result<Exit> {
         (Output::Text(text), None) => terminal::print(&text)?,
         (Output::Text(text), Some(path)) => write_atomically(&path, text.as_bytes())?,
         (Output::Files(files), folder) => {
-            let folder =
-                folder.with_context(|| format!("--format {} writes several files: add --out FOLDER", args.format))?;
+            let folder = folder.with_context(|| format!("--format {name} writes several files: add --out FOLDER"))?;
             ensure!(!files.is_empty(), "the run has nothing to draw");
             std::fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
             for (name, text) in files {

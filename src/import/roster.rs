@@ -6,7 +6,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::facts::{Conversation, Mention, Seen, Who, earliest};
 use crate::trial::Role;
-use crate::wire::Outcome;
+use crate::wire::{GENERAL_PURPOSE, Outcome};
 
 /// How the ids begin under which some versions file the CLI's own calls.
 const SIDE_CALLS: [&str; 3] = ["acompact-", "aprompt_suggestion-", "aside_question-"];
@@ -98,7 +98,7 @@ fn adopt(roster: &mut Roster, calls: &[Seen], facts: &Conversation) {
         }
         // A spawn that names no type gets this one.
         if agent.requested && agent.agent_type.is_none() {
-            agent.agent_type = Some("general-purpose".into());
+            agent.agent_type = Some(GENERAL_PURPOSE.into());
         }
     }
 }

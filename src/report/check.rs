@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::compare::{FIGURES, explanation, figures, row_json};
 use super::text::{count, plural};
 use super::{Format, Report, Table, json, provenance};
+use crate::backend::ANTHROPIC;
 use crate::pricing::Prices;
 use crate::study::{Checked, CheckedVariant, Problem};
 use crate::trial::{Count, FORMAT, Provenance, Source};
@@ -32,19 +33,34 @@ fn sentence(problem: &Problem) -> String {
     }
 }
 
+fn quoted(text: &str) -> String {
+    shlex::try_quote(text).map_or_else(|_| text.to_owned(), Into::into)
+}
+
+/// The options that make a recording like this one.
+fn recording_options(recorded: &Provenance) -> String {
+    let mut options = format!(" --backend {}", recorded.origin());
+    // Only a relay's host is stored. Without the option, its key could go to another host.
+    let relay = recorded.upstream.iter().filter(|host| ANTHROPIC.strip_prefix("https://") != Some(host));
+    options.extend(relay.map(|host| format!(" --upstream {}", quoted(&format!("URL-OF-{host}")))));
+    options.extend((recorded.trials > 1).then(|| format!(" --trials {}", recorded.trials)));
+    options.extend(recorded.variants.iter().map(|name| format!(" --variant {}", quoted(name))));
+    options
+}
+
 /// What failed, what caused it, and the command to run next.
 fn account(checked: &Checked, variant: &CheckedVariant) -> Vec<String> {
     let mut lines: Vec<_> = variant.problems.iter().map(sentence).collect();
     lines.extend(explanation(&variant.comparison));
-    let quoted = |text: &str| shlex::try_quote(text).map_or_else(|_| text.to_owned(), Into::into);
     let (path, name) = (quoted(&checked.path.to_string_lossy()), quoted(&variant.comparison.variant));
     let Provenance { source, client, .. } = &variant.run.provenance;
     let claude = client.as_ref().map(|version| format!(" --claude {version}")).unwrap_or_default();
     lines.push(match &variant.problems {
         problems if problems.iter().all(Problem::is_acceptable) => format!("next, if this is intended: agentfare check {path}{claude} --accept"),
         problems if problems.iter().any(|problem| matches!(problem, Problem::Miss(_))) => {
-            let origin = variant.run.provenance.origin();
-            format!("next, if this is intended: move recording/ away, and record again: agentfare run {path} --backend {origin}{claude} --out {}", quoted(&checked.recording.to_string_lossy()))
+            let recorded = variant.run.provenance.recording.as_deref().unwrap_or(&variant.run.provenance);
+            let (how, folder) = (recording_options(recorded), quoted(&checked.recording.to_string_lossy()));
+            format!("next, if this is intended: move recording/ away, and record again: agentfare run {path}{how}{claude} --out {folder}")
         }
         _ => format!("next, to see the calls: agentfare run {path} --variant {name} --backend {source}{claude} --out RUN, then agentfare report RUN --by call"),
     });
@@ -91,6 +107,8 @@ pub fn render(checked: &[Checked], prices: &Prices, format: Format) -> String {
                 scenario.name
             ));
         }
+        let flags = variant.run.trials_of(name).flat_map(|trial| &trial.flags);
+        closing.extend(flags.map(|flag| format!("{} / {name}: {flag}.", scenario.name)));
         closing.extend(scenario.accepted.iter().map(|path| format!("Wrote {}.", path.display())));
         if variant
             .run

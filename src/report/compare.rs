@@ -22,7 +22,7 @@ pub(super) fn sentence(change: &Change) -> String {
         Difference::Size { part, then, now } => {
             let verb = if now > then { "grew" } else { "shrank" };
             format!(
-                "{part} {verb} by {} tokens, from {} to {}",
+                "{part} {verb} by {} tokens, from {} to {} for each such agent",
                 tokens(then.abs_diff(*now)),
                 tokens(*then),
                 tokens(*now)
@@ -59,7 +59,10 @@ pub(super) fn figures(comparison: &Comparison, prices: &Prices) -> [String; 6] {
     let [before, now] =
         sides.map(|side| side.as_ref().map_or("none".to_owned(), |digest| digest.cost(prices).to_string()));
     let pair = |figure: fn(&Digest) -> Option<usize>| {
-        let means = sides.into_iter().flatten().map(|digest| or_unknown(figure(digest), |sum| count(digest.mean(sum))));
+        // A variant without a baseline has one figure, and one that has failed must not pass for unchanged.
+        let shown = sides.into_iter().skip(usize::from(comparison.old.is_none()));
+        let means =
+            shown.map(|side| or_unknown(side.as_ref().and_then(|digest| Some(digest.mean(figure(digest)?))), count));
         arrow(means.collect())
     };
     let rise = comparison.rise(prices).map(|rise| format!("{:+.1}%", rise * 100.0)).unwrap_or_default();

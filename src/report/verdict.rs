@@ -1,6 +1,9 @@
 //! The verdict in sentences: which variant wins, how surely, and why.
 
+use std::collections::BTreeSet;
+
 use rust_decimal::Decimal;
+use serde_json::Value;
 
 use super::Report;
 use super::text::{list, plural, seconds, signed, times, usd};
@@ -9,6 +12,9 @@ use crate::pricing::dollars;
 
 /// A cause that changes by less than this share of the largest change is not named.
 const MINOR: Decimal = Decimal::from_parts(15, 0, 0, false, 2);
+
+/// How far up a variant looks for the one to be set against.
+const MOST_NEIGHBOURS: usize = 30;
 
 /// A sentence on cost and one on time, or none where there is nothing to compare.
 pub fn sentences(report: &Report) -> Vec<String> {
@@ -69,14 +75,29 @@ pub(super) fn sentence(report: &Report, verdict: &Verdict, measure: Measure) -> 
     format!("{topic}{}: {words}.", if report.run.provenance.is_modelled() { ", as modelled" } else { "" })
 }
 
-/// For each variant, the causes that set its cost apart from that of the variant above it.
-pub fn reasons(report: &Report) -> Vec<String> {
+/// For each variant, the causes that set its cost apart from that of the variant above it that is most like it.
+pub fn reasons<'a>(report: &Report<'a>) -> Vec<String> {
     if report.baseline().is_none() {
         return Vec::new();
     }
     let rows =
         Vec::from_iter(report.rows.iter().zip(report.causes()).filter(|(row, _)| row.cost().if_exact().is_some()));
-    rows.windows(2).filter_map(|pair| explain(pair[0], pair[1])).collect()
+    let settings = |row: &Row<'a>| row.trials.first().map_or(&Value::Null, |scored| &scored.trial.settings);
+    let against_nearest = |(place, &own): (usize, &(&Row<'a>, &Parts))| {
+        let above = rows[..place].iter().rev().take(MOST_NEIGHBOURS);
+        explain(*above.min_by_key(|(other, _)| differences(settings(other), settings(own.0)))?, own)
+    };
+    rows.iter().enumerate().filter_map(against_nearest).collect()
+}
+
+/// How many keys differ between two variants, apart from what they expect.
+fn differences(one: &Value, other: &Value) -> usize {
+    if !one.is_object() && !other.is_object() {
+        return usize::from(one != other);
+    }
+    let keys: BTreeSet<_> =
+        [one, other].into_iter().filter_map(Value::as_object).flat_map(|table| table.keys()).collect();
+    keys.into_iter().filter(|key| *key != "expect").map(|key| differences(&one[key], &other[key])).sum()
 }
 
 fn explain((other, before): (&Row, &Parts), (row, after): (&Row, &Parts)) -> Option<String> {

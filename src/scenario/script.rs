@@ -25,7 +25,7 @@ pub struct Script {
     pub before: Vec<Step>,
     /// Which of the prompts sets the task. The others get a short reply.
     pub turn: NonZeroU32,
-    /// The agent type that gets the items.
+    /// The agent type that gets the items. Left out, the scenario's only agent, or else `general-purpose`.
     pub delegate_to: String,
     /// How many levels hand an item on, where they are offered the `Agent` tool. 0 never delegates.
     pub delegation_depth: u32,
@@ -60,7 +60,7 @@ impl Default for Script {
             step_count: None,
             before: Vec::new(),
             turn: NonZeroU32::MIN,
-            delegate_to: "general-purpose".to_owned(),
+            delegate_to: String::new(),
             delegation_depth: 1,
             spawn: Map::new(),
             obeys: None,

@@ -13,6 +13,13 @@ pub(super) type Span = Range<usize>;
 /// Each source has a range of this size for its spans, so that a span also names its source.
 const SOURCE_RANGE: usize = 1 << 32;
 
+/// Options of the Agent SDK that a scenario has under another name.
+const SDK_OPTIONS: [(&[&str], &str); 3] = [
+    (&["cwd"], "`workspace`, the folder that each trial copies"),
+    (&["max_thinking_tokens", "maxThinkingTokens", "thinking"], "`effort`, or `env.MAX_THINKING_TOKENS`"),
+    (&["extra_args", "extraArgs"], "`args`"),
+];
+
 /// Something wrong, and where it was written.
 #[derive(Debug)]
 pub(super) struct Mistake {
@@ -43,8 +50,17 @@ impl From<toml::de::Error> for Mistake {
         let message = error.message();
         let mut quoted = message.split('`').skip(1).step_by(2);
         let message = match (message.split(' ').take(2).collect::<Vec<_>>().as_slice(), quoted.next()) {
-            (["unknown", "field"], Some(given)) => unknown("key", given, quoted),
+            (["unknown", "field"], Some(given)) => match SDK_OPTIONS.iter().find(|(names, _)| names.contains(&given)) {
+                Some((_, ours)) => format!("unknown key `{given}`: use {ours}"),
+                None => unknown("key", given, quoted),
+            },
             (["unknown", "variant"], Some(given)) => unknown("value", given, quoted),
+            (["missing", "field"], Some(key @ "description")) => {
+                format!("the key `{key}` is missing: add it, or if this is to change an agent, check the agent's name")
+            }
+            _ if message.starts_with("wanted string or table") => {
+                "expected one of this key's words, in quotes".to_owned()
+            }
             (["missing", "field"], Some(key)) => format!("the key `{key}` is missing"),
             _ if message.contains("did not match any variant") => "this value has the wrong form".to_owned(),
             _ => message

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::{Fixture, Padded, Prompt, Script, Settings, Step, Workspace};
-use crate::wire::WORKSPACE;
+use crate::wire::{GENERAL_PURPOSE, WORKSPACE};
 
 const LATER_PROMPT: &str = "Thanks. Which of these needs attention first, and why?";
 
@@ -35,6 +35,10 @@ impl Variant {
                 fixture.result_tokens = server.result_tokens.or(fixture.result_tokens);
             }
         }
+        if let Some(script) = settings.script.as_mut().filter(|script| script.delegate_to.is_empty()) {
+            let only = settings.agents.keys().next().filter(|_| settings.agents.len() == 1);
+            script.delegate_to = only.map_or(GENERAL_PURPOSE, String::as_str).to_owned();
+        }
         Self { name: name.to_owned(), folder: folder.to_owned(), settings }
     }
 
@@ -42,7 +46,7 @@ impl Variant {
     pub fn script(&self) -> Result<&Script> {
         self.settings.script.as_ref().with_context(|| {
             format!(
-                "the variant `{}` has no [script] for the scripted model: add one, or use --backend live or replay",
+                "the variant `{}` has no [script] for the scripted model: add one, which can be empty, or use --backend live or replay",
                 self.name
             )
         })

@@ -62,6 +62,8 @@ pub struct Shape {
     /// The tools that a lead is shown where a scenario lists none, and those of `tools` that an agent can then name.
     pub shown_unlisted: BTreeSet<String>,
     pub known_unlisted: BTreeSet<String>,
+    /// A file that an agent has read in an earlier round is not sent to it again.
+    pub shortens_rereads: bool,
     /// The `opening` of the model that the frames were measured on.
     pub opening: Size,
     pub frames: BTreeMap<Frame, Size>,

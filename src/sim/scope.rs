@@ -4,10 +4,9 @@ use std::fmt;
 use std::path::Path;
 
 use crate::scenario::{FollowUp, PermissionMode, SettingSource, Settings, Variant, Workspace};
-use crate::wire::is_agent_tool;
+use crate::wire::{GENERAL_PURPOSE, is_agent_tool};
 
 pub(super) const READ: &str = "Read";
-const GENERAL_PURPOSE: &str = "general-purpose";
 /// The built-in tools whose definitions a profile holds, beside `Agent`.
 pub const PROFILED_TOOLS: [&str; 8] = ["Bash", "Edit", "Glob", "Grep", READ, "WebFetch", "WebSearch", "Write"];
 /// What the CLI reads in a working folder, beside CLAUDE.md.

@@ -1,7 +1,10 @@
 //! The results of the tools that `sim` runs: fixtures, and reading files of the workspace.
 
 use std::fmt::Write;
-use std::path::Path;
+use std::hash::BuildHasher;
+use std::path::{Path, PathBuf};
+
+use rustc_hash::FxBuildHasher;
 
 use super::scope::{Unmodelled, refuse_if};
 use crate::backend::script::ToolUse;
@@ -32,7 +35,21 @@ pub(super) fn workspace_file(variant: &Variant, path: &Path) -> Result<Option<St
     crate::wire::read_text(&file).map(Some).map_err(|error| Unmodelled(format!("reading this file ({error:#})")))
 }
 
-/// What a call to `Read` asks for.
+/// The path in the workspace that a call to `Read` names.
+pub(super) fn path(call: &ToolUse) -> Result<&Path, Unmodelled> {
+    let only = call.input.iter().next().filter(|(key, _)| *key == "file_path" && call.input.len() == 1);
+    let path = only.and_then(|(_, path)| path.as_str());
+    let path = in_workspace(path.ok_or_else(|| Unmodelled("a Read with other input than `file_path`".to_owned()))?);
+    refuse_if(!is_inside(path), || format!("reading {}, which is outside the workspace", path.display()))?;
+    Ok(path)
+}
+
+/// The same for every spelling of a path.
+pub(super) fn identity(path: &Path) -> u64 {
+    FxBuildHasher.hash_one(path.strip_prefix(".").unwrap_or(path))
+}
+
+/// What a call to `Read` finds.
 pub(super) enum File {
     /// Filler of this many tokens.
     Filler(u32),
@@ -40,15 +57,12 @@ pub(super) enum File {
 }
 
 impl File {
-    pub fn of(variant: &Variant, call: &ToolUse) -> Result<Self, Unmodelled> {
-        let only = call.input.iter().next().filter(|(key, _)| *key == "file_path" && call.input.len() == 1);
-        let path = only.and_then(|(_, path)| path.as_str());
-        let path = in_workspace(path.ok_or_else(|| Unmodelled("a Read with other input than `file_path`".to_owned()))?);
-        refuse_if(!is_inside(path), || format!("reading {}, which is outside the workspace", path.display()))?;
-        if let Some(tokens) = call.file_tokens {
+    pub fn of(variant: &Variant, path: &Path, file_tokens: Option<u32>) -> Result<Self, Unmodelled> {
+        if let Some(tokens) = file_tokens {
             return Ok(Self::Filler(tokens));
         }
-        let written = || variant.settings.written_files().get(path).map(|file| file.text());
+        let is_it = |(written, _): &(PathBuf, _)| identity(written) == identity(path);
+        let written = || variant.settings.written_files().into_iter().find(is_it).map(|(_, file)| file.text());
         let text = workspace_file(variant, path)?.or_else(written).filter(|text| !text.is_empty());
         text.map(Self::Own)
             .ok_or_else(|| Unmodelled(format!("reading {}, which is empty or not in the workspace", path.display())))

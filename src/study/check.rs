@@ -11,7 +11,7 @@ use crate::analysis::{Change, Digest};
 use crate::client::Wanted;
 use crate::runner::{self, Backend, Options, Progress};
 use crate::scenario::{FILE_NAME, Scenario, Variant};
-use crate::trial::{Check, Ending, Run};
+use crate::trial::{Check, Ending, Run, Trial};
 
 const TOLERANCE: f64 = 0.05;
 
@@ -99,8 +99,17 @@ pub async fn check(
     let is_needed = |variant: &&Variant| {
         judged().any(|own| own.name == variant.name || own.settings.expect.ratio_to.contains_key(&variant.name))
     };
+    // A scripted recording says nothing of a script that has changed since, but it is still the baseline.
+    let can_replay = |variant: &Variant| {
+        let Some(run) = recording.as_ref().filter(|_| recorded(&variant.name).is_some()) else { return false };
+        let now = variant.settings.for_record();
+        let is_current = |trial: &Trial| ["script", "latency"].iter().all(|key| trial.settings[key] == now[key]);
+        !run.provenance.is_modelled()
+            || variant.settings.script.is_none()
+            || run.trials_of(&variant.name).all(is_current)
+    };
     let (replayed, scripted): (Vec<_>, Vec<_>) =
-        scenario.variants.iter().filter(is_needed).cloned().partition(|variant| recorded(&variant.name).is_some());
+        scenario.variants.iter().filter(is_needed).cloned().partition(can_replay);
 
     let version = baseline.client.clone().or_else(|| recording.as_ref()?.provenance.client.clone());
     let claude = options.claude.clone().or(version.map(Wanted::Version));
@@ -172,7 +181,7 @@ fn problems(
     problems.extend(stopped.filter(|_| problems.is_empty()).map(|why| Problem::Incomplete(why.to_owned())));
     let apart = variant.settings.expect.ratio_to.keys().filter(|other| !run.provenance.variants.contains(other));
     problems.extend(apart.map(|other| {
-        let found = "only one of the two is in the recording".to_owned();
+        let found = "only one of the two can be replayed from the recording".to_owned();
         Problem::Unmet(Check { expected: format!("its ratios to {other} hold"), found, passed: false })
     }));
     let Some(new) = &comparison.new else { return problems };

@@ -165,6 +165,7 @@ impl Prober<'_> {
             hash,
             tools,
             shell_beside_search: sent(ran["shell-beside-search"].1, 0, 0, Part::Tool("Bash")),
+            shortens_rereads: sent(ran["reread"].1, 0, 1, Part::Results) != sent(ran["reread"].1, 0, 2, Part::Results),
             shown_unlisted: offered(0),
             known_unlisted: offered(1),
             ..Shape::default()

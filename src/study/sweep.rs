@@ -13,6 +13,7 @@ use crate::runner::{self, Backend, Options};
 use crate::scenario::{Document, Expect, Override, Scenario, Settings};
 use crate::sim::{Detail, Profile, Simulator, Unmodelled};
 use crate::trial::{Provenance, Shard};
+use crate::wire::hash_of;
 
 /// What is swept.
 #[derive(Clone, Debug)]
@@ -58,6 +59,17 @@ impl Grid {
             .map(|&point| grid.resolve(&parsed, point, &|_| {}).map(drop))
             .find_first(Result::is_err)
             .unwrap_or(Ok(()))?;
+        for (axis, step) in grid.axes.iter().zip([1, width]) {
+            let settings = |point| {
+                grid.resolve(&parsed, point, &|_| {})
+                    .map(|at| at.variants.iter().map(|variant| hash_of(&variant.settings)).collect::<Vec<_>>())
+            };
+            ensure!(
+                axis.values[0] == axis.values[1] || settings(0)? != settings(step)?,
+                "every variant has a `{0}` of its own, so sweeping it changes nothing: sweep variants.NAME.{0}",
+                axis.key
+            );
+        }
         drop(parsed);
         Ok(grid)
     }

@@ -2,9 +2,10 @@
 
 use jiff::SignedDuration;
 use jiff::civil::Date;
+use serde_json::Value;
 
 use super::Call;
-use super::{Ending, Role, Trial};
+use super::{Ending, Role, ToolCall, Trial};
 use crate::pricing::{Cost, Prices, billing_day};
 use crate::wire::{Block, Charge, Fact};
 
@@ -78,6 +79,12 @@ impl Trial {
     /// How many spawns lie between `agent` and its lead.
     pub fn depth(&self, agent: usize) -> usize {
         std::iter::successors(self.agents[agent].parent, |&above| self.agents[above].parent).count()
+    }
+
+    /// What a tool call was given, if its response is kept.
+    pub fn input_of(&self, tool: &ToolCall) -> Option<&Value> {
+        let mut blocks = self.calls[tool.call].response.as_ref()?.content.iter().map(|said| &said.block);
+        blocks.find(|block| block["id"] == tool.id.as_str())?.get("input")
     }
 
     /// The concurrency cap, as the client's first refusal gives it.

@@ -21,6 +21,6 @@ pub use size::Size;
 pub use text::{read_text, unquoted};
 pub use usage::{Charge, Charges, Tokens, Usage, is_default, usage_json};
 pub use view::{
-    AGENT_TOOL, Block, Fact, Facts, Kind, Marker, Markers, Outcome, View, chain, hash, hash_of, is_agent_tool, opening,
-    turn, unanswered,
+    AGENT_TOOL, Block, Fact, Facts, GENERAL_PURPOSE, Kind, Marker, Markers, Outcome, View, chain, hash, hash_of,
+    is_agent_tool, opening, turn, unanswered,
 };

@@ -11,6 +11,9 @@ use super::{Size, is_default};
 /// The tool that starts a subagent.
 pub const AGENT_TOOL: &str = "Agent";
 
+/// The agent type of a spawn that names none.
+pub const GENERAL_PURPOSE: &str = "general-purpose";
+
 /// Whether `name` starts a subagent. Old CLI versions and the `init` line call the tool `Task`.
 pub fn is_agent_tool(name: &str) -> bool {
     name == AGENT_TOOL || name == "Task"

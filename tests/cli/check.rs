@@ -3,9 +3,12 @@
 use std::fs;
 use std::process::Command;
 
+use agentfare::wire::Tokens;
 use serde_json::json;
 
+use crate::desk::{Desk, alone, trials};
 use crate::support::{Exits, Folder, NEW, OLD, Ran, agentfare, mock, root};
+use crate::upstream::Upstream;
 
 const PROMPT: &str = "You analyse the orders of one customer.";
 
@@ -184,4 +187,33 @@ fn the_shards_of_a_check_cover_each_variant_once() {
     };
     assert_eq!(shard("1/3").column("variant"), json!(["solo", "concurrency-1"]));
     assert_eq!(shard("2/3").column("variant"), json!(["foreground"]));
+}
+
+#[test]
+fn a_changed_script_is_run_and_held_to_its_scripted_recording() {
+    let folder = recorded("foreground");
+    edit(&folder, "scenario.toml", "[script]", "[script]\nitem_count = 5");
+    check(&folder).exits(1).says("subagents went from 3 to 5");
+    check(&folder).arg("--accept").exits(0);
+    check(&folder).exits(0);
+}
+
+#[test]
+fn a_recording_from_a_relay_that_caches_nothing_is_remetered_so_and_recorded_again_there() {
+    let (desk, upstream) = (Desk::new(), Upstream::start(alone));
+    upstream.live(&desk.scenario(), NEW, &desk.path("recording")).exits(0);
+    let mut trial = trials(&desk.path("recording")).remove(0);
+    for charge in trial.calls.iter_mut().flat_map(|call| &mut call.charges) {
+        charge.tokens = Tokens { input: charge.tokens.prompt(), output: charge.tokens.output, ..Tokens::default() };
+    }
+    fs::write(desk.path("recording/trials/0001.json"), serde_json::to_vec(&trial).unwrap()).unwrap();
+    let check = |top: &str, format: &str| {
+        fs::copy(Desk::with(top, "").scenario(), desk.scenario()).unwrap();
+        agentfare().arg("check").arg(desk.scenario()).args(["--format", format]).exits(1)
+    };
+    let longer = check("history_tokens = 5000\neffort = 'low'", "json");
+    let tokens = &longer.column("tokens")[0];
+    assert_eq!((&tokens["cache_read"], &tokens["cache_write_5m"]), (&json!(0), &json!(0)));
+    longer.says("its effort is not the recorded one");
+    check("later_turns = 1", "table").says("--backend live --upstream URL-OF-127.0.0.1 --variant default");
 }

@@ -7,7 +7,7 @@ use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
 use serde_json::Value;
 
-use crate::support::{Exits, NEW, Ran, agentfare, mock, root};
+use crate::support::{Exits, Folder, NEW, OLD, Ran, agentfare, mock, root};
 
 struct Dice(ChaCha8Rng);
 
@@ -75,7 +75,8 @@ fn scenario(seed: u64) -> String {
         dice.between(10, 900)
     ));
     let steps: Vec<_> = (0..dice.between(0, 5))
-        .map(|step| match dice.pick(&["look", "note", "Read"]) {
+        .map(|step| match dice.pick(&["look", "look", "note", "note", "Read", "Read", "shared"]) {
+            "shared" => "{ tool = 'Read', input = { file_path = 'shared.txt' }, file_tokens = 300 }".to_owned(),
             "Read" => format!(
                 "{{ tool = \"Read\", input = {{ file_path = \"{{index}}/{step}.txt\" }}, file_tokens = {} }}",
                 dice.between(20, 800)
@@ -139,10 +140,10 @@ fn sim_equals_the_real_cli_on_random_scenarios() {
     let version = std::env::var("AGENTFARE_VERSION").unwrap_or(NEW.to_owned());
     let seeds = std::env::var("AGENTFARE_SEEDS").unwrap_or("1..4".to_owned());
     let (first, last) = seeds.split_once("..").unwrap();
-    let folder = tempfile::tempdir().unwrap();
+    let folder = Folder::new();
     let (mut worst, mut faults, mut refused) = ([0.0_f64; 2], Vec::new(), Vec::new());
     for seed in first.parse().unwrap()..=last.parse().unwrap() {
-        let file = folder.path().join(format!("{seed}.toml"));
+        let file = folder.join(format!("{seed}.toml"));
         std::fs::write(&file, scenario(seed)).unwrap();
         let modelled = sim(&file, &version);
         // The dice can fill an older model's window, which is all that sim may refuse here.
@@ -184,4 +185,15 @@ fn every_shipped_scenario_agrees_on_sim_or_is_refused_with_its_reason() {
         agreed += 1;
     }
     assert!(agreed >= 3);
+}
+
+#[test]
+fn a_file_that_is_read_again_costs_on_sim_what_each_version_makes_it_cost() {
+    let read = |path: &str| format!("{{ tool = 'Read', input = {{ file_path = '{path}' }}, file_tokens = 3000 }}");
+    let script = format!("script = {{ items = 3, steps = [{}, {}] }}", read("a.txt"), read("./a.txt"));
+    let folder = Folder::with_scenario(&format!("prompt = 'Go.'\ntools = ['Read']\n{script}"));
+    for version in [NEW, OLD] {
+        let (_, faults) = errors(&sim(&folder, version).json(), &mock(&folder, version).exits(0).json());
+        assert_eq!(faults, [""; 0], "{version}");
+    }
 }

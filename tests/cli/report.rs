@@ -206,3 +206,13 @@ fn figures_far_off_a_chart_do_not_break_the_page() {
     (run.trials[0].agents[0].started_ms, run.trials[0].agents[0].ended_ms) = (Some(0), Some(u64::MAX));
     Saved::new(&run).report("--format html").exits(0).says("cannot tell");
 }
+
+#[test]
+fn a_variant_is_set_against_the_one_most_like_it_and_a_files_name_gives_its_format() {
+    let folder = tempdir().unwrap();
+    let (run, page) = (folder.path().join("run"), folder.path().join("page.html"));
+    let variant = "--set=variants.cheap={extends='foreground', agents.order-analyst.model='haiku'}";
+    agentfare().args(["run", "scenarios/orders", variant, "--out"]).arg(&run).exits(0).says("less than foreground:");
+    agentfare().arg("report").arg(&run).arg("--out").arg(&page).exits(0);
+    assert!(std::fs::read_to_string(page).unwrap().contains("<html"));
+}

@@ -51,7 +51,6 @@ system_prompt = "You lead reviews."
 tools = ["Agent", "Read"]
 agents.reviewer = { description = "Reviews one module.", prompt = "Review it.", tools = ["Read"] }
 script.items = 12
-script.delegate_to = "reviewer"
 script.steps = [{ tool = "Read", input = { file_path = "{workspace}/{item}.rs" } }]
 "#;
 
@@ -79,7 +78,7 @@ fn work_that_cannot_be_done_never_passes_for_cheap() {
         .args(["--set", "script.items=2"])
         .exits(1)
         .says("reviewer can use Read")
-        .says("returned an error");
+        .says("returned an error for {\"file_path\":\"${agentfare:workspace}/item-2.rs\"}");
 }
 
 #[test]

@@ -152,3 +152,8 @@ fn what_a_sweep_remembers_from_point_to_point_changes_no_figure() {
         assert!(swept.chunks(8).all(|pair| pair == alone), "{axis}");
     }
 }
+
+#[test]
+fn a_key_that_every_variant_overrides_cannot_be_swept() {
+    agentfare().args(["sweep", "scenarios/orders", "--set=subagents=none,background"]).exits(2).says("changes nothing");
+}

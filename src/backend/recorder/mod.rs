@@ -13,7 +13,7 @@ use super::roster::{Roster, Sender, Spawn};
 use crate::trial::{
     Call, Count, Ending, Journal, Moment, Notice, Request, Response, Role, Said, Store, ToolCall, Trial,
 };
-use crate::wire::{Charges, Fact, Locals, Outcome, Parsed, is_agent_tool, rewrite_strings};
+use crate::wire::{Charges, Fact, GENERAL_PURPOSE, Locals, Outcome, Parsed, is_agent_tool, rewrite_strings};
 pub use lines::Event;
 
 pub struct Recorder {
@@ -150,7 +150,7 @@ impl Recorder {
         let tool = (block["type"] == "tool_use" && !unfinished).then(|| {
             let (id, name, input) = (text(&block["id"]), text(&block["name"]), &block["input"]);
             if let Some(brief) = input["prompt"].as_str().filter(|_| is_agent_tool(&name)) {
-                let agent_type = input["subagent_type"].as_str().unwrap_or("general-purpose").into();
+                let agent_type = input["subagent_type"].as_str().unwrap_or(GENERAL_PURPOSE).into();
                 let spawn = Spawn {
                     id: id.clone(),
                     parent: self.trial.calls[call].agent,

@@ -161,6 +161,11 @@ impl Backend for Replay<'_> {
             let whose = format!("the client {} too soon", trial.ending);
             trial.ending = Ending::Miss(mismatch(&whose, &awaited(self.recording, Mark::Request(call)), "nothing"));
         }
+        if trial.settings["effort"] != self.recording.settings["effort"] && !trial.settings["effort"].is_null() {
+            trial
+                .flags
+                .push("its effort is not the recorded one, and a replay cannot show what that changes".to_owned());
+        }
         self.cast.take_times(trial);
     }
 }

@@ -49,7 +49,7 @@ pub(super) struct News {
     pub notified: bool,
     pub place_freed: bool,
     pub capped: bool,
-    /// The needed tools that came back with an error.
+    /// The needed tool calls that came back with an error, by their ids.
     pub errors: Vec<(CompactString, Outcome)>,
 }
 
@@ -73,7 +73,7 @@ impl Mind {
                 Fact::Seen { text } if !self.has_seen(text) => self.seen.push(text.clone()),
                 Fact::Cap { places } => self.cap = Some(*places),
                 Fact::Returned { id, outcome } if outcome.is_error() && self.needed.contains(id) => {
-                    self.news.errors.push((block.label.clone(), *outcome));
+                    self.news.errors.push((id.clone(), *outcome));
                 }
                 Fact::Returned { id, outcome } if *outcome != Outcome::Launched => self.came_back(id, *outcome),
                 Fact::Notified { id, failed } => {

@@ -1,6 +1,6 @@
 //! What a sensible model does next, given the work and what its requests show. It knows no scenario.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use compact_str::CompactString;
 use rustc_hash::FxHashMap;
@@ -22,7 +22,8 @@ pub(super) struct Policy<'a> {
     minds: Vec<Mind>,
     /// The item that each spawn was for.
     briefs: FxHashMap<CompactString, usize>,
-    shortfalls: BTreeSet<(String, &'static str)>,
+    /// What was expected, with the first reason that it was not so.
+    shortfalls: BTreeMap<String, String>,
 }
 
 /// One agent about to respond.
@@ -44,7 +45,7 @@ impl<'a> Policy<'a> {
             voice: Voice::new(settings, script, book),
             minds: Vec::new(),
             briefs: FxHashMap::default(),
-            shortfalls: BTreeSet::new(),
+            shortfalls: BTreeMap::new(),
         }
     }
 
@@ -59,12 +60,15 @@ impl<'a> Policy<'a> {
         let mut minds = std::mem::take(&mut self.minds);
         let mind = &mut minds[index];
         let mut turn = Turn { agent: &trial.agents[index], depth: trial.depth(index), model, mind, calls: Vec::new() };
-        for (tool, outcome) in std::mem::take(&mut turn.mind.news.errors) {
-            self.fall_short(
-                turn.agent,
-                &tool,
-                if outcome.is_refusal() { "the client refused it" } else { "it returned an error" },
-            );
+        for (id, outcome) in std::mem::take(&mut turn.mind.news.errors) {
+            let Some(tool) = trial.tools.iter().rfind(|tool| tool.id == id) else { continue };
+            let input = trial.input_of(tool).map(|input| format!(" for {input}")).unwrap_or_default();
+            let why = if outcome.is_refusal() {
+                "the client refused it".to_owned()
+            } else {
+                format!("it returned an error{input}")
+            };
+            self.fall_short(turn.agent, &tool.name, &why);
         }
         turn.mind.needed.clear();
         match self.next(&mut turn) {
@@ -233,12 +237,13 @@ impl<'a> Policy<'a> {
         true
     }
 
-    fn fall_short(&mut self, agent: &Agent, tool: &str, why: &'static str) {
-        self.shortfalls.insert((format!("{} can use {tool}, which the script needs", agent.agent_type), why));
+    fn fall_short(&mut self, agent: &Agent, tool: &str, why: &str) {
+        let expected = format!("{} can use {tool}, which the script needs", agent.agent_type);
+        self.shortfalls.entry(expected).or_insert_with(|| why.to_owned());
     }
 
     pub fn shortfalls(&mut self) -> Vec<Check> {
-        let check = |(expected, found): (String, &str)| Check { expected, found: found.to_owned(), passed: false };
+        let check = |(expected, found)| Check { expected, found, passed: false };
         std::mem::take(&mut self.shortfalls).into_iter().map(check).collect()
     }
 }

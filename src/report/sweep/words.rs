@@ -25,10 +25,9 @@ impl Words<'_> {
 
     fn span(&self, stretch: &Stretch) -> String {
         let axis = &self.sweep.grid.axes[0];
-        if stretch.first == stretch.last {
-            axis.label(stretch.first).to_owned()
-        } else {
-            format!("{}–{}", axis.label(stretch.first), axis.label(stretch.last))
+        match [stretch.first, stretch.last].map(|at| axis.label(at)) {
+            [first, last] if stretch.first < stretch.last && first.parse::<f64>().is_ok() => format!("{first}–{last}"),
+            _ => Vec::from_iter((stretch.first..=stretch.last).map(|at| axis.label(at))).join(" / "),
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use compact_str::CompactString;
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
 use crate::backend::script::{Says, ToolUse};
 use crate::scenario::Padded;
@@ -48,7 +48,8 @@ pub(super) struct Actor<'a> {
     /// Those of its subagents that it has been told of, and how many of them by its last request.
     pub tools_told: Vec<CompactString>,
     pub told_before: usize,
-    pub files_read: FxHashSet<u64>,
+    /// By the hash of its path, the call that first asked for each.
+    pub files_read: FxHashMap<u64, usize>,
 }
 
 impl<'a> Actor<'a> {

@@ -65,10 +65,12 @@ impl Sim<'_> {
                 self.trial.tools[tool].fixture = true;
             }
             None if call.name == READ => {
-                let file = tools::File::of(self.variant, call)?;
+                let path = tools::path(call)?;
+                let file = tools::File::of(self.variant, path, call.file_tokens)?;
                 let listing = || file.listing().map(|(size, text)| (self.result(size, text), Outcome::Done));
                 let (mut result, outcome) = self.memos.results.get((self.composer.watch, file.hash()), listing)?;
-                if !self.actors[agent].files_read.insert(call.hash) {
+                let (files, asked_by) = (&mut self.actors[agent].files_read, self.trial.tools[tool].call);
+                if kit.shape.shortens_rereads && *files.entry(tools::identity(path)).or_insert(asked_by) < asked_by {
                     result.size = kit.shape.frame(Frame::Unchanged);
                 }
                 self.come_back(agent, tool, result, outcome);
