@@ -78,7 +78,6 @@ impl Settings {
     }
 
     pub fn turns(&self) -> Vec<Turn> {
-        let later = std::iter::repeat_n((LATER_PROMPT, 0), self.later_turns as usize);
         let turn = |(index, (text, idle_s)): (usize, (&str, u32))| {
             let text = if index == self.task_turn() { self.with_suffix(text) } else { text.to_owned() };
             let history = if index == 0 && self.history_tokens > 0 {
@@ -88,7 +87,12 @@ impl Settings {
             };
             Turn { text: Padded::new(text, history), idle_ms: if index == 0 { 0 } else { u64::from(idle_s) * 1000 } }
         };
-        self.written_prompts().chain(later).enumerate().map(turn).collect()
+        let later = Turn { text: Padded::new(LATER_PROMPT.to_owned(), 0), idle_ms: 0 };
+        self.written_prompts()
+            .enumerate()
+            .map(turn)
+            .chain(std::iter::repeat_n(later, self.later_turns as usize))
+            .collect()
     }
 
     pub fn with_suffix(&self, prompt: &str) -> String {

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use compact_str::CompactString;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use crate::wire::{Block, Fact, Kind, Outcome};
 
@@ -17,7 +18,7 @@ pub(super) struct Job {
 
 #[derive(Debug, Default)]
 pub(super) struct Mind {
-    pub offered: Vec<CompactString>,
+    pub offered: SmallVec<[CompactString; 4]>,
     pub seen: Vec<CompactString>,
     /// The deferred tools that it has asked for.
     pub searched: Vec<CompactString>,
@@ -35,11 +36,11 @@ pub(super) struct Mind {
     pub finished: Vec<(usize, CompactString)>,
     pub cap: Option<usize>,
     /// Items that it is to do itself, once those in hand are done.
-    pub kept: Vec<usize>,
-    pub in_hand: Vec<usize>,
+    pub kept: SmallVec<[usize; 2]>,
+    pub in_hand: SmallVec<[usize; 2]>,
     pub rounds_done: usize,
     /// The steps whose results it is waiting for and needs.
-    pub needed: Vec<CompactString>,
+    pub needed: SmallVec<[CompactString; 2]>,
     pub news: News,
 }
 
@@ -86,7 +87,7 @@ impl Mind {
     }
 
     fn came_back(&mut self, id: &CompactString, outcome: Outcome) {
-        let Some(job) = self.out.remove(id) else { return };
+        let Some(job) = (!self.out.is_empty()).then(|| self.out.remove(id)).flatten() else { return };
         self.news.place_freed |= !outcome.is_refusal();
         self.news.capped |= outcome == Outcome::Capped;
         match outcome {

@@ -74,9 +74,12 @@ impl<'a> Sim<'a> {
             results: Some(Vec::new()),
             ..Trial::default()
         };
-        // Calls are large, and a list of them is slow to grow.
+        // These are large, so a list of them is slow to grow.
         let agents = if settings.subagents == Some(Subagents::None) { 1 } else { 1 + script.item_total() };
-        trial.calls.reserve(settings.later_turns as usize + agents * (3 + script.rounds().count()));
+        let rounds = script.rounds().count();
+        trial.calls.reserve(settings.later_turns as usize + agents * (3 + rounds));
+        trial.tools.reserve(script.item_total() * (2 + rounds));
+        trial.agents.reserve(agents);
         Ok(Self {
             variant,
             settings,
