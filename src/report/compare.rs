@@ -20,9 +20,10 @@ pub(super) fn sentence(change: &Change) -> String {
         Difference::Size { part, then: 0, now } => format!("{part} is new, with {} tokens", tokens(*now)),
         Difference::Size { part, then, now: 0 } => format!("{part} is gone, which had {} tokens", tokens(*then)),
         Difference::Size { part, then, now } => {
+            let each = if change.agent == "lead" { "" } else { ", on average over these agents" };
             let verb = if now > then { "grew" } else { "shrank" };
             format!(
-                "{part} {verb} by {} tokens, from {} to {} for each such agent",
+                "{part} {verb} by {} tokens, from {} to {}{each}",
                 tokens(then.abs_diff(*now)),
                 tokens(*then),
                 tokens(*now)

@@ -127,6 +127,11 @@ pub enum Frame {
     OtherToolsOfForegroundLead,
     OtherToolsInForeground,
     OtherToolsInBackground,
+    /// The same under a subscription.
+    SubscribedToolsOfLead,
+    SubscribedToolsOfForegroundLead,
+    SubscribedToolsInForeground,
+    SubscribedToolsInBackground,
     /// What they add to the first message of each, to Claude Code's own prompt and to the `Agent` tool.
     OtherContextOfLead,
     OtherContextInForeground,

@@ -4,7 +4,7 @@ use super::compose::{block, framed};
 use super::scope::names;
 use super::{Frame, Shape};
 use crate::backend::script::SEARCH_TOOL;
-use crate::scenario::{AgentDefinition, Settings, Start, Subagents};
+use crate::scenario::{AgentDefinition, Auth, Settings, Start, Subagents};
 use crate::wire::{AGENT_TOOL, Block, Kind, Size, hash};
 
 /// Stands for the built-in tools that a profile does not know one by one.
@@ -82,12 +82,13 @@ fn built_in(settings: &Settings, shape: &Shape, rank: Rank, may_delegate: bool) 
         ),
         name => (name, size),
     });
-    let others = match rank {
-        Rank::Lead if in_foreground => Frame::OtherToolsOfForegroundLead,
-        Rank::Lead => Frame::OtherToolsOfLead,
-        Rank::Foreground => Frame::OtherToolsInForeground,
-        Rank::Background => Frame::OtherToolsInBackground,
+    let (with_key, subscribed) = match rank {
+        Rank::Lead if in_foreground => (Frame::OtherToolsOfForegroundLead, Frame::SubscribedToolsOfForegroundLead),
+        Rank::Lead => (Frame::OtherToolsOfLead, Frame::SubscribedToolsOfLead),
+        Rank::Foreground => (Frame::OtherToolsInForeground, Frame::SubscribedToolsInForeground),
+        Rank::Background => (Frame::OtherToolsInBackground, Frame::SubscribedToolsInBackground),
     };
+    let others = if settings.auth == Some(Auth::Subscription) { subscribed } else { with_key };
     // The size of the search tool is in that of the others.
     let others = [(OTHER_TOOLS, shape.frame(others)), (SEARCH_TOOL, Size::default())];
     let all = delegates.then_some(agent).into_iter().chain(known).chain(others);

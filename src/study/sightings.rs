@@ -19,7 +19,7 @@ pub(super) enum Part {
 type Sighting = (&'static str, usize, usize, Part);
 
 /// In an order in which each request holds only one frame that is still unknown.
-pub(super) const FRAMES: [(Frame, Sighting); 52] = [
+pub(super) const FRAMES: [(Frame, Sighting); 56] = [
     (Frame::FixtureTool, ("alone", 0, 0, Part::Tools)),
     (Frame::Identity, ("alone", 0, 0, Part::System)),
     (Frame::LeadContext, ("alone", 0, 0, Part::Messages)),
@@ -68,6 +68,10 @@ pub(super) const FRAMES: [(Frame, Sighting); 52] = [
     (Frame::OtherToolsOfForegroundLead, ("unlisted-foreground", 0, 0, Part::Tools)),
     (Frame::OtherToolsInForeground, ("unlisted-foreground", 1, 0, Part::Tools)),
     (Frame::OtherContextInForeground, ("unlisted-foreground", 1, 0, Part::Messages)),
+    (Frame::SubscribedToolsOfLead, ("unlisted-subscription", 0, 0, Part::Tools)),
+    (Frame::SubscribedToolsInBackground, ("unlisted-subscription", 1, 0, Part::Tools)),
+    (Frame::SubscribedToolsOfForegroundLead, ("unlisted-subscription-foreground", 0, 0, Part::Tools)),
+    (Frame::SubscribedToolsInForeground, ("unlisted-subscription-foreground", 1, 0, Part::Tools)),
     (Frame::PresetOnOthers, ("preset-unlisted", 0, 0, Part::System)),
     (Frame::FoundTool, ("preset-unlisted", 0, 1, Part::Results)),
     (Frame::AfterSearch, ("preset-unlisted", 0, 1, Part::Messages)),
