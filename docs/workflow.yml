@@ -14,8 +14,8 @@ jobs:
       # The address of the agentfare repository that you install from, as a repository variable.
       AGENTFARE_GIT: ${{ vars.AGENTFARE_GIT }}
     steps:
-      - uses: actions/checkout@v5
-      - uses: actions/cache@v4
+      - uses: actions/checkout@v7
+      - uses: actions/cache@v6
         with:
           key: agentfare-0.1.0-${{ runner.os }}-${{ hashFiles('scenarios/**/baseline.toml', 'scenarios/**/run.json') }}
           restore-keys: agentfare-0.1.0-${{ runner.os }}-
@@ -28,7 +28,7 @@ jobs:
           agentfare check scenarios --shard ${{ matrix.shard }}/2 --junit junit.xml --format markdown |
             tee -a "$GITHUB_STEP_SUMMARY"
       - if: always()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: junit-${{ matrix.shard }}
           path: junit.xml

@@ -103,7 +103,7 @@ impl Charge {
 }
 
 /// What one call is billed for. Nearly always a single charge.
-pub type Charges = SmallVec<[Charge; 1]>;
+pub type Charges = SmallVec<Charge, 1>;
 
 /// Lets stored records leave out fields that say nothing.
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {

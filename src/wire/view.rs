@@ -29,7 +29,7 @@ pub struct View {
     pub settings: u64,
 }
 
-pub type Markers = SmallVec<[Marker; 4]>;
+pub type Markers = SmallVec<Marker, 4>;
 
 /// A cache breakpoint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,7 +60,7 @@ pub struct Block {
 }
 
 /// Most blocks have one at most.
-pub type Facts = SmallVec<[Fact; 1]>;
+pub type Facts = SmallVec<Fact, 1>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -18,7 +18,7 @@ pub(super) struct Job {
 
 #[derive(Debug, Default)]
 pub(super) struct Mind {
-    pub offered: SmallVec<[CompactString; 4]>,
+    pub offered: SmallVec<CompactString, 4>,
     pub seen: Vec<CompactString>,
     /// The deferred tools that it has asked for.
     pub searched: Vec<CompactString>,
@@ -36,11 +36,11 @@ pub(super) struct Mind {
     pub finished: Vec<(usize, CompactString)>,
     pub cap: Option<usize>,
     /// Items that it is to do itself, once those in hand are done.
-    pub kept: SmallVec<[usize; 2]>,
-    pub in_hand: SmallVec<[usize; 2]>,
+    pub kept: SmallVec<usize, 2>,
+    pub in_hand: SmallVec<usize, 2>,
     pub rounds_done: usize,
     /// The steps whose results it is waiting for and needs.
-    pub needed: SmallVec<[CompactString; 2]>,
+    pub needed: SmallVec<CompactString, 2>,
     pub news: News,
 }
 

@@ -22,7 +22,7 @@ use policy::Policy;
 pub use say::{RESUME_TOOL, SEARCH_TOOL, Say, ToolUse};
 
 /// Most responses have one block.
-pub type Says = SmallVec<[(u64, Say); 1]>;
+pub type Says = SmallVec<(u64, Say), 1>;
 
 /// A response, with the virtual time of each part.
 #[derive(Debug, Default)]
