@@ -10,6 +10,7 @@ mod script;
 mod settings;
 mod tree;
 mod validate;
+mod variables;
 mod variant;
 
 use std::path::{Path, PathBuf};
@@ -28,7 +29,7 @@ pub use settings::{
     Subagents, Workspace,
 };
 pub use tree::unknown;
-pub use validate::is_reserved_variable;
+pub use variables::{CUSTOM_HEADERS, is_model_variable, is_reserved_variable};
 pub use variant::{Turn, Variant, in_workspace, is_inside, without_nulls};
 
 /// One task, and the ways to do it.

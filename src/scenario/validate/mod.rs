@@ -6,7 +6,7 @@ mod script;
 use std::path::Path;
 
 use super::tree::unknown;
-use super::{Settings, Variant, Workspace, is_inside};
+use super::{Settings, Variant, Workspace, is_inside, is_reserved_variable};
 
 /// The key path of the mistake, and what is wrong.
 type Checked = Result<(), (Vec<String>, String)>;
@@ -27,17 +27,6 @@ fn scale(value: f64, path: &[&str]) -> Checked {
     require((1.0 / MAX_SCALE..=MAX_SCALE).contains(&value), path, || {
         format!("a scale must be from {} to {MAX_SCALE}", 1.0 / MAX_SCALE)
     })
-}
-
-/// Whether a variable carries a credential, or could send the client's calls around the gateway.
-pub fn is_reserved_variable(name: &str) -> bool {
-    let exact =
-        ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_UNIX_SOCKET", "CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST"];
-    let providers = ["BEDROCK", "VERTEX", "FOUNDRY", "MANTLE", "ANTHROPIC_AWS", "GATEWAY"];
-    exact.contains(&name)
-        || name.starts_with("CLAUDE_CODE_OAUTH_")
-        || name.starts_with("ANTHROPIC_") && name.ends_with("BASE_URL")
-        || name.strip_prefix("CLAUDE_CODE_USE_").is_some_and(|provider| providers.contains(&provider))
 }
 
 pub(super) fn check(variant: &Variant, variant_names: &[&str]) -> Checked {
