@@ -55,7 +55,24 @@ pub fn judge(trial: &mut Trial, settings: &Settings, prices: &Prices) {
     }));
     checks.extend(expect.agents.iter().flat_map(|(name, expect)| agent_checks(trial, name, expect)));
     trial.checks.extend(checks);
-    trial.flags.extend(disobedience(trial, settings).map(str::to_owned));
+    if let Some(remark) = disobedience(trial, settings) {
+        trial.flag(remark.to_owned());
+    }
+}
+
+/// Holds a stored trial to today's expectations. Returns whether they differ from those that it was stored with.
+pub fn judge_again(trial: &mut Trial, settings: &Settings, prices: &Prices) -> bool {
+    let now = settings.for_record()["expect"].take();
+    if !trial.settings.is_object() || trial.settings["expect"] == now {
+        return false;
+    }
+    let expect = Expect::deserialize(&trial.settings["expect"]).unwrap_or_default();
+    let watched = Settings { expect, ..settings.clone() }.watched();
+    trial.unwatched.extend(settings.watched().into_iter().filter(|text| !watched.contains(text)));
+    trial.settings["expect"] = now;
+    trial.checks.retain(Check::is_of_script);
+    judge(trial, settings, prices);
+    true
 }
 
 /// Evaluates the ratios between variants, which only a whole run can tell. They are never stored.

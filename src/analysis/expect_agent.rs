@@ -28,7 +28,8 @@ impl<'a> Evidence<'a> {
 
     fn was_sent(&self, text: &str) -> Option<bool> {
         let seen = Fact::Seen { text: text.into() };
-        self.holds(|block| block.facts.contains(&seen))
+        let is_unwatched = self.trial.unwatched.iter().any(|unwatched| unwatched == text);
+        self.holds(|block| block.facts.contains(&seen)).filter(|&found| found || !is_unwatched)
     }
 
     fn holds(&self, is_it: impl Fn(&Block) -> bool) -> Option<bool> {

@@ -17,7 +17,7 @@ pub use breakdown::{Breakdown, Parts};
 pub use causes::{ByCause, Cause, causes};
 pub use changes::{Change, Difference, changes};
 pub use digest::{AgentDigest, Digest};
-pub use expect::{judge, judge_ratios};
+pub use expect::{judge, judge_again, judge_ratios};
 pub use metrics::Metrics;
 pub use row::{Row, Scored};
 pub use spending::{Part, Spending, Split};

@@ -3,10 +3,11 @@
 use indexmap::IndexMap;
 use rayon::prelude::*;
 use rust_decimal::Decimal;
+use rustc_hash::FxHashMap;
 
 use super::Metrics;
 use crate::pricing::{Cost, Prices};
-use crate::trial::{Count, Ending, Run, Trial};
+use crate::trial::{Count, Run, Trial};
 
 /// A variant, or for an import a conversation.
 #[derive(Clone, Debug)]
@@ -35,13 +36,14 @@ impl<'a> Row<'a> {
     }
 
     pub fn of(variant: &'a str, trials: &[&'a Trial], prices: &Prices) -> Self {
-        let stopped = |trial: &Trial| matches!(trial.ending, Ending::Interrupted | Ending::OverBudget);
-        let run_again = |trial: &Trial| trials.iter().any(|other| other.number == trial.number && !stopped(other));
-        let (superseded, trials) = trials
-            .iter()
-            .map(|&trial| Scored { trial, metrics: Metrics::of(trial, prices) })
-            .partition(|scored| stopped(scored.trial) && run_again(scored.trial));
-        Self { variant, trials, superseded }
+        let last_attempts: FxHashMap<u32, usize> = trials.iter().map(|trial| trial.number).zip(0..).collect();
+        let mut row = Self { variant, trials: Vec::new(), superseded: Vec::new() };
+        for (place, &trial) in trials.iter().enumerate() {
+            let is_superseded = place < last_attempts[&trial.number] && trial.failed_from_outside();
+            let list = if is_superseded { &mut row.superseded } else { &mut row.trials };
+            list.push(Scored { trial, metrics: Metrics::of(trial, prices) });
+        }
+        row
     }
 
     /// The trials whose figures count.
@@ -70,7 +72,12 @@ impl<'a> Row<'a> {
         shared(self.complete().map(amount).sum(), self.complete().count())
     }
 
+    /// The mean cost of the complete trials. Where all were cut short, what those spent is a lower bound on it.
     pub fn cost(&self) -> Cost {
+        if self.complete().next().is_none() {
+            let spent: Cost = self.trials.iter().map(|scored| scored.metrics.cost).sum();
+            return shared(spent + Cost::UNCOUNTED, self.trials.len());
+        }
         self.mean_cost(|scored| scored.metrics.cost)
     }
 

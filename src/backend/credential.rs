@@ -70,7 +70,7 @@ impl Credential {
         self.secret.len() >= SHORTEST_SECRET && text.as_ref().contains_str(&self.secret)
     }
 
-    pub(super) fn header(&self) -> Result<(HeaderName, HeaderValue)> {
+    pub fn header(&self) -> Result<(HeaderName, HeaderValue)> {
         let (name, value) = match self.kind {
             CredentialKind::ApiKey => (HeaderName::from_static("x-api-key"), self.secret.clone()),
             _ => (header::AUTHORIZATION, format!("Bearer {}", self.secret)),

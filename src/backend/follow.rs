@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use super::{Event, Recorder};
 use crate::clock::Mark;
 use crate::trial::{Role, Trial};
-use crate::wire::{Block, Fact, Outcome, View, opening, turn, unanswered};
+use crate::wire::{Block, Fact, Kind, Outcome, Parsed, View, chain, opening, turn, unanswered};
 
 /// The recorded agent that `agent` of the replay stands for. `first_call` is `None` for those that are taken.
 pub(super) fn counterpart(
@@ -94,6 +94,49 @@ pub(super) fn check(recording: &Trial, call: usize, view: &View) -> Result<(), S
             ))
         }
         None => Ok(()),
+    }
+}
+
+/// Checks that a recorded response with tool calls answers the same prompts as it did.
+pub(super) fn check_prompts(recording: &Trial, call: usize, request: &Parsed) -> Result<(), String> {
+    let Some(tool) = recording.tools.iter().find(|tool| tool.call == call) else { return Ok(()) };
+    if PromptHashes::of(recording.blocks(call)).are_those_of(request) {
+        Ok(())
+    } else {
+        Err(changed_prompt(&tool.name))
+    }
+}
+
+pub(super) fn changed_prompt(tool: &str) -> String {
+    format!(
+        "the prompt is not the recorded one, so the recorded call to {tool} was not given to it: \
+         record again, or add --allow-changed-prompts"
+    )
+}
+
+/// Hashes of the words that tell a model what to do.
+pub(super) struct PromptHashes {
+    user: u64,
+    system: u64,
+}
+
+impl PromptHashes {
+    pub fn of<'a>(blocks: impl IntoIterator<Item = &'a Block>) -> Self {
+        let mut hashes = Self { user: 0, system: 0 };
+        for block in blocks {
+            match block.kind {
+                Kind::Prompt | Kind::Media => hashes.user = chain(hashes.user, block.hash),
+                Kind::System => hashes.system = chain(hashes.system, block.hash),
+                _ => {}
+            }
+        }
+        hashes
+    }
+
+    /// Claude Code's system prompt changes with its version and its surroundings, so it is not compared.
+    pub fn are_those_of(&self, request: &Parsed) -> bool {
+        let now = Self::of(&request.view.blocks);
+        self.user == now.user && (self.system == now.system || request.from_claude_code)
     }
 }
 

@@ -5,16 +5,18 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use axum::http::StatusCode;
 use rustc_hash::FxHashMap;
 
+use super::follow::{PromptHashes, changed_prompt};
 use super::outlet::Playback;
 use super::{Input, answer_offline};
 use crate::trial::{Response, Run};
-use crate::wire::{Locals, View, opening, turn};
+use crate::wire::{Locals, Parsed, opening, turn};
 
 struct Entry {
     model: String,
     /// The exact and the masked hash of the request's last blocks, from the end.
     tail: Vec<(u64, u64)>,
     blocks: usize,
+    prompts: PromptHashes,
     response: Response,
     failed: bool,
     used: AtomicBool,
@@ -29,11 +31,12 @@ pub struct Lookup {
     token_counts: Vec<(u64, u64)>,
     locals: Locals,
     repeat: bool,
+    allow_changed_prompts: bool,
 }
 
 impl Lookup {
     /// With `repeat`, a call can be answered any number of times. Otherwise once.
-    pub fn new(run: &Run, locals: Locals, repeat: bool) -> Self {
+    pub fn new(run: &Run, locals: Locals, repeat: bool, allow_changed_prompts: bool) -> Self {
         let mut entries = FxHashMap::<_, Vec<_>>::default();
         for trial in &run.trials {
             for (index, call) in trial.calls.iter().enumerate().filter(|(_, call)| call.request.is_some()) {
@@ -45,6 +48,7 @@ impl Lookup {
                     model: call.model.to_string(),
                     tail,
                     blocks: blocks.len(),
+                    prompts: PromptHashes::of(blocks.iter().copied()),
                     response,
                     failed: call.failed(),
                     used: false.into(),
@@ -57,6 +61,7 @@ impl Lookup {
             token_counts: run.trials.iter().flat_map(|trial| trial.token_counts.clone()).collect(),
             locals,
             repeat,
+            allow_changed_prompts,
         }
     }
 
@@ -64,7 +69,8 @@ impl Lookup {
         self.entries.values().map(Vec::len).sum()
     }
 
-    fn find(&self, view: &View) -> Result<&Entry, String> {
+    fn find(&self, request: &Parsed) -> Result<&Entry, String> {
+        let view = &request.view;
         let turn = view.turn();
         let candidates = self.entries.get(&(view.opening(), turn)).ok_or_else(|| {
             format!("the recording has no turn {} of a conversation that begins with this prompt", turn + 1)
@@ -79,16 +85,20 @@ impl Lookup {
         let mut ranked: Vec<_> = candidates.iter().collect();
         ranked.sort_by_cached_key(|entry| std::cmp::Reverse(likeness(entry)));
         let is_free = |entry: &&Entry| self.repeat || !entry.used.swap(true, Ordering::Relaxed);
-        ranked
-            .into_iter()
-            .find(is_free)
-            .ok_or_else(|| "this call has been answered already: serve with --repeat".to_owned())
+        let entry =
+            ranked.into_iter().find(is_free).ok_or("this call has been answered already: serve with --repeat")?;
+        match entry.response.content.iter().find(|said| said.block["type"] == "tool_use") {
+            Some(call) if !self.allow_changed_prompts && !entry.prompts.are_those_of(request) => {
+                Err(changed_prompt(call.block["name"].as_str().unwrap_or_default()))
+            }
+            _ => Ok(entry),
+        }
     }
 
     /// Answers a request. Returns why, if the recording has no answer for it.
     pub fn answer(&self, input: Input) -> Option<String> {
         match input {
-            Input::Message(arrival) => match self.find(&arrival.request.view) {
+            Input::Message(arrival) => match self.find(&arrival.request) {
                 Ok(entry) => Playback::new(arrival.exchange.outlet, entry.response.clone(), arrival.request.stream)
                     .all(&self.locals),
                 Err(miss) => {

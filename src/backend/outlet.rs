@@ -64,6 +64,10 @@ impl Outlet {
         let _ = self.body.send(Err(io::ErrorKind::ConnectionReset.into()));
     }
 
+    pub fn is_abandoned(&self) -> bool {
+        self.head.as_ref().map_or_else(|| self.body.is_closed(), |(head, _)| head.is_closed())
+    }
+
     /// Waits until the client hangs up.
     pub async fn abandoned(&mut self) {
         match &mut self.head {

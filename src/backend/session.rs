@@ -1,13 +1,12 @@
 //! One trial's stream of inputs, taken one at a time, so that their order is a fact that can be recorded.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use bytes::Bytes;
 use compact_str::CompactString;
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::Instant;
 
 use super::{Event, Flow, Outlet, Prompt, Recorder, Sender, Written};
 use crate::meter::{Meter, Prefix};
@@ -21,7 +20,23 @@ const STALL: Duration = Duration::from_secs(20);
 
 /// An `Err` ends the trial.
 pub type Step = Result<(), Ending>;
-pub type Inputs = mpsc::UnboundedSender<Input>;
+/// The way into a session. It stamps each input as it arrives, so that a busy session cannot lengthen a live time.
+#[derive(Clone, Debug)]
+pub struct Inputs(mpsc::UnboundedSender<(Instant, Input)>);
+
+pub type Received = mpsc::UnboundedReceiver<(Instant, Input)>;
+
+impl Inputs {
+    pub fn channel() -> (Self, Received) {
+        let (inputs, received) = mpsc::unbounded_channel();
+        (Self(inputs), received)
+    }
+
+    /// An input for a session that has ended is dropped.
+    pub fn send(&self, input: Input) {
+        let _ = self.0.send((Instant::now(), input));
+    }
+}
 
 /// An HTTP request, and the way back.
 #[derive(Debug)]
@@ -59,6 +74,8 @@ pub enum Input {
     Upstream(usize, Flow),
     /// What the upstream has counted for the request with this fingerprint.
     Counted(u64, u64),
+    /// Real time has passed.
+    Tick,
     /// The client has ended, and how if not well.
     Over(Option<Ending>),
 }
@@ -66,6 +83,9 @@ pub enum Input {
 /// What answers as the model.
 pub trait Backend: Send {
     fn now_ms(&self) -> u64;
+
+    /// The input that is about to be handled arrived at `instant`.
+    fn arrived_at(&mut self, _instant: Instant) {}
 
     fn request(&mut self, recorder: &mut Recorder, agent: usize, arrival: Arrival) -> Step;
 
@@ -127,13 +147,16 @@ impl<'a> Session<'a> {
     }
 
     /// Takes inputs until the client is over, the backend ends the trial or `limit` has passed.
-    pub async fn run(&mut self, inputs: &mut mpsc::UnboundedReceiver<Input>, limit: Option<Duration>) {
+    pub async fn run(&mut self, inputs: &mut Received, limit: Option<Duration>) {
         let began = Instant::now();
         let ending = loop {
             let left = limit.map_or(STALL, |limit| limit.saturating_sub(began.elapsed()));
             let step = match tokio::time::timeout(left.min(STALL), inputs.recv()).await {
                 _ if left.is_zero() => Err(self.timed_out(limit.unwrap_or_default())),
-                Ok(Some(input)) => self.take(input).await,
+                Ok(Some((instant, input))) => {
+                    self.backend.arrived_at(instant);
+                    self.take(input).await
+                }
                 Ok(None) => Err(Ending::Interrupted),
                 Err(_) if left < STALL => Ok(()),
                 Err(_) => self.backend.stalled(&self.recorder).map_or(Ok(()), Err),
@@ -179,6 +202,7 @@ impl<'a> Session<'a> {
             }
             Input::Upstream(call, flow) => backend.upstream(recorder, call, flow)?,
             Input::Counted(request, tokens) => recorder.trial.token_counts.push((request, tokens)),
+            Input::Tick => {}
             Input::Over(ending) => return Err(ending.or(recorder.ending.take()).unwrap_or(Ending::Completed)),
         }
         for arrival in std::mem::take(&mut self.unplaced) {

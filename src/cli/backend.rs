@@ -12,7 +12,7 @@ use crate::backend::{ANTHROPIC, Budget, Credential, DEFAULT_BUDGET, Upstream};
 use crate::client::Wanted;
 use crate::pricing::{Prices, dollars};
 use crate::runner::{Backend, Interrupt, Options};
-use crate::scenario::{Auth, Scenario};
+use crate::scenario::{Auth, CUSTOM_HEADERS, Scenario};
 use crate::sim::Profile;
 use crate::trial::{Run, Shard};
 
@@ -41,7 +41,7 @@ pub struct LiveArgs {
     /// The API or a relay, with its path prefix [default: $ANTHROPIC_BASE_URL, or the Anthropic API]
     #[arg(long, value_name = "URL")]
     upstream: Option<String>,
-    /// No new call goes out once this many dollars are spent [default: 1]
+    /// The most dollars to spend. It can be passed by 10% or by one call [default: 1]
     #[arg(long, value_name = "USD", value_parser = amount)]
     budget: Option<Decimal>,
 }
@@ -105,7 +105,8 @@ impl LiveArgs {
         // A relay's key must not be sent to another host.
         let usual = std::env::var("ANTHROPIC_BASE_URL").ok().filter(|url| !url.is_empty());
         let url = self.upstream.clone().or(usual).unwrap_or_else(|| ANTHROPIC.to_owned());
-        let upstream = Upstream::new(&url, Credential::from_environment(auth)?)?;
+        let upstream = Upstream::new(&url, Credential::from_environment(auth)?)?
+            .with_headers(&std::env::var(CUSTOM_HEADERS).unwrap_or_default())?;
         let budget = Budget::new(self.budget.unwrap_or(DEFAULT_BUDGET), prices.clone());
         let (host, variable) = (upstream.host(), upstream.credential.kind.variable());
         terminal::say(format_args!(

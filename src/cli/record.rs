@@ -41,7 +41,11 @@ pub async fn run(args: Args) -> Result<Exit> {
     let options = Options { out: Some(args.out), keep_requests: args.keep_requests, ..options };
     let wrapped = runner::wrap(&args.command, &options, None, |note| terminal::say(note)).await?;
     let exit = conclude(&wrapped);
-    if wrapped.run.trials.iter().all(|trial| trial.calls.is_empty()) {
+    let trial = &wrapped.run.trials[0];
+    for flag in &trial.flags {
+        terminal::say(format_args!("note: {flag}"));
+    }
+    if trial.calls.is_empty() && trial.ending != Ending::OverBudget {
         terminal::say("No call was recorded. The command must take the API's address from ANTHROPIC_BASE_URL.");
     }
     say_spent(&options);

@@ -24,6 +24,9 @@ pub struct Args {
     /// Store the replay as a run of its own, for `compare`
     #[arg(long, value_name = "RUN")]
     out: Option<PathBuf>,
+    /// Run the recorded tool calls in this folder even if the prompt is not the recorded one
+    #[arg(long)]
+    allow_changed_prompts: bool,
     #[command(flatten)]
     client: ClientArgs,
     /// The command, with its arguments
@@ -40,6 +43,7 @@ pub async fn run(args: Args) -> Result<Exit> {
     let recorded = recorded.with_context(|| format!("{} has no such trial to replay", args.run.display()))?;
     let options = Options {
         out: args.out,
+        allow_changed_prompts: args.allow_changed_prompts,
         ..args.client.options(Backend::Replay(recording.clone()), Prices::built_in().clone())?
     };
     let wrapped = runner::wrap(&args.command, &options, Some(recorded), |note| terminal::say(note)).await?;

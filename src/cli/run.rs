@@ -35,13 +35,12 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<Exit> {
     let scenario = Scenario::load(&args.scenario, &args.overrides)?.select(&args.backend.variants)?;
-    let out = match args.out {
-        None if args.backend.backend == Kind::Live => Some(runner::default_folder(&scenario)?),
-        out => out,
-    };
-    let options = args.backend.options(&scenario, args.table.prices.load()?)?;
-    ensure!(out.is_some() || !options.keep_requests, "--keep-requests needs --out");
-    let options = Options { out, ..options };
+    let mut options = Options { out: args.out, ..args.backend.options(&scenario, args.table.prices.load()?)? };
+    if options.out.is_none() && args.backend.backend == Kind::Live {
+        let runs = [(PathBuf::new(), scenario.clone())];
+        options.out = Some(runner::default_folder(&runs, &options, &terminal::trial_progress()).await?);
+    }
+    ensure!(options.out.is_some() || !options.keep_requests, "--keep-requests needs --out");
     let finished = runner::run(&scenario, &options, &terminal::trial_progress()).await?;
     terminal::print(&report::render(&finished.run, &options.prices, args.table.format))?;
     let exit = conclude(&finished);
@@ -53,12 +52,12 @@ pub async fn run(args: Args) -> Result<Exit> {
 pub fn conclude(finished: &Finished) -> Exit {
     let mut troubles = indexmap::IndexSet::new();
     let mut exit = Exit::Done;
-    for trial in finished.latest().filter(|trial| !trial.passed()) {
+    for trial in finished.run.latest().filter(|trial| !trial.passed()) {
         let unmet = trial.checks.iter().filter(|check| !check.passed && trial.is_complete());
         troubles.extend(
             unmet.map(|check| format!("{}: expected that {}; found: {}", trial.variant, check.expected, check.found)),
         );
-        troubles.extend((!trial.is_complete()).then(|| format!("{} {}", trial.variant, trial.ending)));
+        troubles.extend((!trial.is_complete()).then(|| format!("{} {}", trial.variant, trial.explained_ending())));
         exit = exit.max(if trial.is_complete() || matches!(trial.ending, Ending::Miss(_)) {
             Exit::Unmet
         } else {

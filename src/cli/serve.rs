@@ -24,13 +24,16 @@ pub struct Args {
     /// Answer a recorded call any number of times
     #[arg(long)]
     repeat: bool,
+    /// Give recorded tool calls even to a request whose prompts are not the recorded ones
+    #[arg(long)]
+    allow_changed_prompts: bool,
 }
 
 pub async fn run(args: Args) -> Result<Exit> {
     let recording = Run::open(&args.run)?;
     recording.ensure_replayable()?;
     let locals = Locals::new(&std::env::current_dir()?, std::env::home_dir().as_deref(), None);
-    let lookup = Lookup::new(&recording, locals.clone(), args.repeat);
+    let lookup = Lookup::new(&recording, locals.clone(), args.repeat, args.allow_changed_prompts);
     drop(recording);
     terminal::say(format_args!("Serving {} recorded calls. Set ANTHROPIC_BASE_URL to:", lookup.calls()));
     let take = Box::new(move |input| {

@@ -9,7 +9,7 @@ use super::output::TableArgs;
 use super::{Exit, terminal};
 use crate::client::Wanted;
 use crate::report::{self, Format};
-use crate::runner::{self, Backend, Options};
+use crate::runner::{Backend, Options};
 use crate::scenario::Override;
 use crate::study::{Grid, Sweep};
 use crate::trial::write_atomically;
@@ -42,11 +42,11 @@ pub async fn run(args: Args) -> Result<Exit> {
     ensure!(!args.verify || args.backend.backend == Kind::Sim, "--verify goes with --backend sim");
     let grid = Grid::new(&args.scenario, &args.sets, &args.backend.variants)?;
     let first = grid.scenario(0)?;
-    let out = match args.out {
-        None if args.backend.backend == Kind::Live => Some(runner::default_folder(&first)?),
-        out => out,
-    };
-    let options = Options { out, ..args.backend.options(&first, args.table.prices.load()?.on_one_date())? };
+    let mut options =
+        Options { out: args.out, ..args.backend.options(&first, args.table.prices.load()?.on_one_date())? };
+    if options.out.is_none() && args.backend.backend == Kind::Live {
+        options.out = Some(grid.default_folder(&options, &terminal::trial_progress()).await?);
+    }
     options.out.iter().try_for_each(|folder| {
         std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))
     })?;

@@ -31,8 +31,8 @@ pub(super) fn feed(mut stdin: impl AsyncWrite + Send + Unpin + 'static) -> mpsc:
 /// Tells the session of a line, and sees to it that agentfare's own hook is answered through `to_cli`.
 pub(super) fn report(line: Line, inputs: &Inputs, to_cli: &mpsc::UnboundedSender<Value>) {
     let reply = if let Line::Hook { request, .. } = &line { Some(line::hook_reply(request)) } else { None };
-    // A closed channel means that the trial or the CLI is over, which is noticed elsewhere.
-    let _ = inputs.send(match line {
+
+    inputs.send(match line {
         Line::Prompted { request, session, is_pause } => {
             Input::Prompt(Prompt { session, request, is_pause, cli: to_cli.downgrade() })
         }
@@ -91,7 +91,7 @@ pub async fn drive(
                 if in_real_time {
                     tokio::time::sleep(Duration::from_millis(turn.idle_ms)).await;
                 }
-                let _ = inputs.send(Input::Paused(turn.idle_ms));
+                inputs.send(Input::Paused(turn.idle_ms));
                 send(line::user_message(&turn.text.text()));
             }
             _ => {

@@ -63,7 +63,7 @@ impl ServerHandler for Server {
             self.tools.get(call.name.as_ref()).ok_or_else(|| ErrorData::invalid_params("no such tool", None))?;
         if let Some(id) = context.meta.get(TOOL_USE_ID).and_then(|id| id.as_str()) {
             let (release, released) = oneshot::channel();
-            let _ = self.inputs.send(Input::Fixture { id: id.into(), release });
+            self.inputs.send(Input::Fixture { id: id.into(), release });
             // Releasing is dropping the sender.
             let _ = released.await;
         }

@@ -1,17 +1,14 @@
 //! How a variant becomes the CLI's arguments, environment and `initialize` request, as the SDK would make them.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::backend::Credential;
-use crate::scenario::{Server, Settings, Skills, Start, Subagents, Variant, without_nulls};
+use super::Connection;
+use crate::scenario::{Server, Settings, Skills, Start, Subagents, Variables, Variant, without_nulls};
 use crate::wire::{AGENT_TOOL, unquoted};
-
-type Variables = BTreeMap<String, String>;
 
 /// Everything that a variant changes about a CLI, whether agentfare starts it or a user's program does.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -24,21 +21,6 @@ pub struct Launch {
     pub initialize: Map<String, Value>,
 }
 
-/// The variables that send any Anthropic client to the gateway at `url`.
-pub fn gateway_environment(url: &str, stand_in: &Credential) -> Variables {
-    let pairs = [
-        ("ANTHROPIC_BASE_URL", url),
-        (stand_in.kind.variable(), stand_in.secret()),
-        // Settings files otherwise beat the environment, and could name another address or provider.
-        ("CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST", "1"),
-        ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
-        ("CLAUDE_CODE_GATEWAY_HINT_HEADERS", "1"),
-        ("NO_PROXY", "127.0.0.1"),
-        ("no_proxy", "127.0.0.1"),
-    ];
-    pairs.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
-}
-
 /// A setting as the CLI spells it.
 fn word(setting: &impl Serialize) -> String {
     unquoted(json!(setting))
@@ -47,7 +29,7 @@ fn word(setting: &impl Serialize) -> String {
 impl Launch {
     /// Only what the variant sets, so that a user's program keeps its own choice for the rest.
     /// Long texts go in files in `scratch`, since an argument's size is limited.
-    pub fn of(variant: &Variant, url: &str, stand_in: &Credential, scratch: &Path) -> Result<Self> {
+    pub fn of(variant: &Variant, gateway: &Connection, scratch: &Path) -> Result<Self> {
         let settings = &variant.settings;
         let file = |name: &str, text: &str| -> Result<String> {
             let path: PathBuf = scratch.join(name);
@@ -55,7 +37,7 @@ impl Launch {
             Ok(path.to_string_lossy().into_owned())
         };
         let servers: Map<_, _> =
-            settings.mcp.iter().map(|(name, server)| (name.clone(), connection(name, server, url, stand_in))).collect();
+            settings.mcp.iter().map(|(name, server)| (name.clone(), server_config(name, server, gateway))).collect();
         let mut for_lead = servers.clone();
         for_lead.retain(|name, _| !settings.mcp[name].agents_only);
 
@@ -96,7 +78,7 @@ impl Launch {
             .map(|path| ("plugin-dir", Some(variant.folder.join(path).to_string_lossy().into_owned())));
         let flags = flags.into_iter().chain(plugins).filter_map(|(name, value)| Some(format!("--{name}={}", value?)));
 
-        let mut environment = gateway_environment(url, stand_in);
+        let mut environment = gateway.environment.clone();
         let switches = switches(settings);
         let mut pinned = switches.clone();
         pinned.extend(["NO_PROXY", "no_proxy"].map(|name| (name.to_owned(), environment[name].clone())));
@@ -133,12 +115,12 @@ fn allowed_tools(settings: &Settings) -> Vec<String> {
     [settings.allowed_tools.clone(), skills].concat()
 }
 
-fn connection(name: &str, server: &Server, gateway: &str, stand_in: &Credential) -> Value {
+fn server_config(name: &str, server: &Server, gateway: &Connection) -> Value {
     match (&server.command, &server.url) {
         (Some(command), _) => json!({"type": "stdio", "command": command, "args": server.args, "env": server.env}),
         (_, Some(url)) => json!({"type": "http", "url": url, "headers": server.headers}),
         _ => {
-            json!({"type": "http", "url": format!("{gateway}/mcp/{name}"), "headers": {"x-api-key": stand_in.secret()}})
+            json!({"type": "http", "url": format!("{}/mcp/{name}", gateway.url), "headers": {"x-api-key": gateway.secret}})
         }
     }
 }

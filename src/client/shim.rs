@@ -73,7 +73,7 @@ pub fn install(
 async fn listen(connection: UnixStream, inputs: Inputs) {
     let (from_shim, to_shim) = connection.into_split();
     let (mut lines, to_shim) = (BufReader::new(from_shim).split(b'\n'), feed(to_shim));
-    let _ = inputs.send(Input::Observed);
+    inputs.send(Input::Observed);
     while to_shim.send(Value::Null).is_ok()
         && let Ok(Some(text)) = lines.next_segment().await
     {

@@ -15,7 +15,7 @@ use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
-use crate::backend::{Arrival, Credential, CredentialKind, Exchange, Head, Input, Outlet, Sender};
+use crate::backend::{Arrival, Credential, CredentialKind, Endpoint, Exchange, Head, Input, Outlet, Sender};
 use crate::wire::{MAX_REQUEST_BYTES, Reader};
 
 /// A credential that opens one gateway and nothing else.
@@ -93,10 +93,9 @@ async fn exchange(State(desk): State<Arc<Desk>>, request: Request) -> Response {
         );
         return respond(head).await;
     };
-    // Anything that an upstream could take for a message is metered as one.
-    let endpoint = parts.uri.path().rsplit('/').find(|part| !part.is_empty()).filter(|_| parts.method == Method::POST);
+    let endpoint = Endpoint::of(&parts.method, parts.uri.path());
     match endpoint {
-        Some("messages") => match desk.reader.read(&body) {
+        Endpoint::Messages => match desk.reader.read(&body) {
             Ok(request) => {
                 let said = |name| header(&parts.headers, name).map(Into::into);
                 let (agent, session) = (said("x-claude-code-agent-id"), said("x-claude-code-session-id"));
@@ -110,7 +109,7 @@ async fn exchange(State(desk): State<Arc<Desk>>, request: Request) -> Response {
             Err(error) => outlet.refuse(StatusCode::BAD_REQUEST, &format!("this is not a Messages request: {error}")),
         },
         _ => {
-            let counted = endpoint.filter(|&name| name == "count_tokens").and_then(|_| desk.reader.read(&body).ok());
+            let counted = if endpoint == Endpoint::CountTokens { desk.reader.read(&body).ok() } else { None };
             (desk.take)(Input::Other(Box::new((Exchange { parts, body, outlet }, counted))));
         }
     }

@@ -166,7 +166,7 @@ impl Builder<'_> {
             model: charge.model.clone(),
             sent: at,
             ended: Some(at),
-            charges: smallvec::smallvec![charge],
+            charges: [charge].into(),
             count: Count::Measured,
             ..Call::default()
         }));

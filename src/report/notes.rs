@@ -98,9 +98,12 @@ pub(super) fn about(Scored { trial, metrics }: &Scored, prices: &Prices) -> Vec<
     let mut remarks = Vec::new();
     if trial.ending != crate::trial::Ending::Completed {
         let counted = match trial.is_complete() {
-            true if trial.ending_expected => "as expected",
-            true => "counted in the means",
-            false => "left out of the means",
+            true if trial.ending_expected => "as expected".to_owned(),
+            true => "counted in the means".to_owned(),
+            false => match metrics.cost.figure().filter(|usd| !usd.is_zero()) {
+                Some(_) => format!("it had spent {}, and is left out of the means", metrics.cost),
+                None => "left out of the means".to_owned(),
+            },
         };
         remarks.push(format!("{}; {counted}", trial.ending.to_string().trim_end_matches('.')));
     }

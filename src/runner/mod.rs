@@ -1,11 +1,13 @@
 //! Running trials in order: workspaces, jobs, shards, resuming and interrupts.
 
+mod blocking;
 mod interrupt;
 mod plan;
 mod preflight;
 mod program;
 mod resume;
 mod schedule;
+mod snapshots;
 mod stage;
 mod trial;
 
@@ -14,8 +16,7 @@ use std::sync::Arc;
 
 pub use interrupt::Interrupt;
 pub use program::{Wrapped, wrap};
-pub use resume::default_folder;
-pub use schedule::{Finished, Progress, run};
+pub use schedule::{Finished, OnProgress, Progress, default_folder, run};
 
 use crate::backend::{Budget, Upstream};
 use crate::client::Wanted;
@@ -64,6 +65,10 @@ pub struct Options {
     pub keep_requests: bool,
     /// Where the CLI's own stream-json and transcripts are copied.
     pub keep_logs: Option<PathBuf>,
+    /// Further folders that the command writes to, which are no input even if they lie in a workspace.
+    pub other_outputs: Vec<PathBuf>,
+    /// A replay in the user's own folder gives the recorded tool calls to a prompt that has changed, too.
+    pub allow_changed_prompts: bool,
     /// The `agentfare` binary, which the shim of a scenario with `command` runs.
     pub binary: PathBuf,
     pub prices: Prices,
@@ -72,19 +77,20 @@ pub struct Options {
 
 impl Options {
     pub fn new(backend: Backend) -> Self {
-        let (claude, trials, jobs, shard, out, keep_requests, keep_logs, interrupt) = Default::default();
         Self {
             backend,
-            claude,
-            trials,
-            jobs,
-            shard,
-            out,
-            keep_requests,
-            keep_logs,
+            claude: None,
+            trials: None,
+            jobs: None,
+            shard: None,
+            out: None,
+            keep_requests: false,
+            keep_logs: None,
+            other_outputs: Vec::new(),
+            allow_changed_prompts: false,
             binary: "agentfare".into(),
             prices: Prices::built_in().clone(),
-            interrupt,
+            interrupt: Interrupt::default(),
         }
     }
 

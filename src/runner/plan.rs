@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
 
-use super::{Backend, Options, resume};
+use super::{Backend, Options};
 use crate::client::Claude;
 use crate::scenario::{Scenario, Variant};
 use crate::sim::{Detail, Simulator};
@@ -13,11 +13,11 @@ const MAX_TRIALS: usize = 100_000;
 
 /// On `sim`, each variant's trial by its name. Some limits show only on the way, and a refusal must come before
 /// anything is stored.
-pub(super) fn simulated<'a>(scenario: &'a Scenario, options: &Options) -> Result<FxHashMap<&'a str, Trial>> {
+pub(super) fn simulated(scenario: &Scenario, options: &Options) -> Result<FxHashMap<String, Trial>> {
     let Backend::Sim(profile) = &options.backend else { return Ok(FxHashMap::default()) };
     let mut simulator = Simulator::new(profile, &options.prices, Detail::Whole);
-    let simulate = |variant: &'a Variant| {
-        Ok((variant.name.as_str(), Trial { settings: variant.settings.for_record(), ..simulator.run(variant)? }))
+    let simulate = |variant: &Variant| {
+        Ok((variant.name.clone(), Trial { settings: variant.settings.for_record(), ..simulator.run(variant)? }))
     };
     scenario.variants.iter().map(simulate).collect()
 }
@@ -48,14 +48,9 @@ pub(super) fn count_trials(scenario: &Scenario, options: &Options) -> Result<u32
     Ok(trials)
 }
 
-pub(super) fn provenance(
-    scenario: &Scenario,
-    options: &Options,
-    trials: u32,
-    claude: Option<&Claude>,
-) -> Result<Provenance> {
+pub(super) fn provenance(scenario: &Scenario, options: &Options, trials: u32, claude: Option<&Claude>) -> Provenance {
     let (first, of_backend) = (&scenario.variants[0].settings, options.backend.provenance());
-    Ok(Provenance {
+    Provenance {
         scenario: Some(scenario.name.clone()),
         question: first.question.clone(),
         finding: first.finding.clone(),
@@ -63,9 +58,8 @@ pub(super) fn provenance(
         variants: scenario.variants.iter().map(|variant| variant.name.clone()).collect(),
         trials,
         shard: options.shard,
-        plan: if options.out.is_some() { resume::plan_hash(scenario)? } else { 0 },
         ..of_backend
-    })
+    }
 }
 
 /// The trials to run, in order. The variants take turns, and a different one leads each round, so that a warm

@@ -4,131 +4,136 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::snapshots::Snapshots;
 use super::{Backend, Options, trial};
-use crate::backend::{Budget, Probe, Unreachable, Upstream, unpriced};
+use crate::backend::{Budget, CredentialKind, Probe, Unreachable, Upstream, unpriced};
 use crate::client::Claude;
-use crate::scenario::{Scenario, Script, Settings, Variant, names_model};
+use crate::scenario::{CUSTOM_HEADERS, Scenario, Script, Settings, Subagents, Variant, names_model};
 use crate::trial::{Provenance, Store};
 
 /// A model as a variant names it. `None` is the CLI's default.
 type Named = Option<String>;
 
-/// What the check costs is added to `provenance`, and stored, as it is spent.
-pub(super) async fn check(
-    options: &Options,
-    claude: Option<&Claude>,
-    scenario: &Scenario,
-    live: (&Upstream, &Budget),
-    provenance: &mut Provenance,
-    store: Option<&Store>,
-) -> Result<()> {
-    let (upstream, budget) = live;
-    let models = models(options, claude, scenario).await?;
-    for model in models.keys() {
-        ensure!(budget.has_price(model), unpriced(model));
-    }
-    for (model, (named, variant)) in &models {
-        if budget.is_reached() || provenance.preflight.iter().any(|charge| charge.model == *model) {
-            continue;
-        }
-        match upstream.probe(model).await.context(Unreachable)? {
-            Probe::Usable(cost) => {
-                budget.count(&cost);
-                provenance.preflight.extend(cost);
-                store.iter().try_for_each(|store| store.describe(provenance))?;
-            }
-            Probe::Missing(said) => {
-                let alias = named.as_ref().filter(|named| *named != model);
-                let meaning = alias.map(|alias| format!(", which the alias `{alias}` stands for")).unwrap_or_default();
-                let redirect = alias.map(|alias| {
-                    format!(
-                        "\n  - point the alias elsewhere: env.ANTHROPIC_DEFAULT_{}_MODEL = \"…\"",
-                        alias.to_uppercase()
-                    )
-                });
-                bail!(
-                    "the key cannot use {model}{meaning} in the variant `{variant}`. {} says: {said}\nNo trial has run. You can:\
-                     \n  - name a model that the key has, by its full id\n  - give a subagent model = \"inherit\"{}\
-                     \n  - leave the variant out with --variant",
-                    upstream.host(),
-                    redirect.unwrap_or_default()
-                );
-            }
-        }
-    }
-    Ok(())
+pub(super) struct Preflight<'a> {
+    pub options: &'a Options,
+    pub claude: Option<&'a Claude>,
+    pub snapshots: &'a Snapshots,
+    pub upstream: &'a Upstream,
+    pub budget: &'a Budget,
 }
 
-/// Each model that the variants use, with the name and the variant of its first use.
-async fn models<'a>(
-    options: &Options,
-    claude: Option<&Claude>,
-    scenario: &'a Scenario,
-) -> Result<BTreeMap<String, (Named, &'a str)>> {
-    let mut resolved = BTreeMap::new();
-    let mut resolve = async |variant: &Variant, named: &Named| -> Result<Option<String>> {
-        let key = (named.clone(), format!("{:?}", (&variant.settings.env, &variant.settings.pass_env)));
-        if !resolved.contains_key(&key) {
-            resolved.insert(key.clone(), ask(options, claude, variant, named).await?);
+impl Preflight<'_> {
+    /// What the check costs is added to `provenance`, and stored, as it is spent.
+    pub async fn run(&self, scenario: &Scenario, provenance: &mut Provenance, store: Option<&Store>) -> Result<()> {
+        let Self { upstream, budget, .. } = self;
+        let models = self.models(scenario).await?;
+        for model in models.keys() {
+            ensure!(budget.has_price(model), unpriced(model));
         }
-        Ok(resolved[&key].clone())
-    };
-    let mut models = BTreeMap::new();
-    for variant in &scenario.variants {
-        let settings = &variant.settings;
-        // A user's program chooses its own model unless the variant does.
-        let lead = if settings.command.is_some() && settings.model.is_none() {
-            None
-        } else {
-            resolve(variant, &settings.model).await?
+        // The API takes a subscription's token from the CLI only, so the first trial has to be the check.
+        if upstream.credential.kind == CredentialKind::Subscription {
+            return Ok(());
+        }
+        for (model, (named, variant)) in &models {
+            if budget.is_reached() || upstream.has_served(model) {
+                continue;
+            }
+            let headers = variant.settings.env.get(CUSTOM_HEADERS).map_or("", String::as_str);
+            let mut charges = match upstream.probe(model, headers).await.context(Unreachable)? {
+                Probe::Usable(charges) => charges,
+                Probe::Missing(said) => bail!(missing_model(model, named, &variant.name, upstream.host(), &said)),
+            };
+            // A charge without a price would use up the budget of every later attempt, so it counts as the model asked for.
+            let mut other_name = None;
+            for charge in charges.iter_mut().filter(|charge| !budget.has_price(&charge.model)) {
+                other_name = Some(std::mem::replace(&mut charge.model, model.into()));
+            }
+            budget.count(&charges);
+            provenance.preflight.extend(charges);
+            if let Some(store) = store {
+                store.describe(provenance)?;
+            }
+            if let Some(name) = other_name {
+                bail!("{} answers for {model} as {name}. {}", upstream.host(), unpriced(&name));
+            }
+            upstream.note_served(model);
+        }
+        Ok(())
+    }
+
+    /// Each model that the variants use, with the name and the variant of its first use.
+    async fn models<'s>(&self, scenario: &'s Scenario) -> Result<BTreeMap<String, (Named, &'s Variant)>> {
+        let (mut models, mut resolved) = (BTreeMap::new(), BTreeMap::new());
+        for variant in &scenario.variants {
+            let settings = &variant.settings;
+            // A user's program chooses its own model unless the variant does.
+            let lead = if settings.command.is_some() && settings.model.is_none() {
+                None
+            } else {
+                self.resolve(variant, &settings.model, &mut resolved).await?
+            };
+            let mut used = vec![(settings.model.clone(), lead.clone())];
+            let subagents = settings.agents.values().filter(|_| settings.subagents != Some(Subagents::None));
+            for named in subagents.filter_map(|agent| agent.model.clone()).collect::<Vec<_>>() {
+                // An alias of the lead's own family gives a subagent the lead's model.
+                if named != "inherit" && !lead.as_ref().is_some_and(|lead| names_model(&named, lead)) {
+                    let named = Some(named);
+                    used.push((named.clone(), self.resolve(variant, &named, &mut resolved).await?));
+                }
+            }
+            for (named, model) in used {
+                if let Some(model) = model {
+                    models.entry(model).or_insert((named, variant));
+                }
+            }
+        }
+        Ok(models)
+    }
+
+    /// What the CLI sends for a name. Only it knows its aliases, so it is run once against the script, for free.
+    /// `resolved` remembers the answers.
+    async fn resolve(&self, variant: &Variant, named: &Named, resolved: &mut BTreeMap<u64, Named>) -> Result<Named> {
+        if let Some(id) = named.as_ref().filter(|named| named.starts_with("claude-")) {
+            return Ok(Some(id.trim_end_matches("[1m]").to_owned()));
+        }
+        let Some(claude) = self.claude else { return Ok(None) };
+        let own = variant.settings.clone();
+        let settings = Settings {
+            prompt: Some("Hello.".to_owned()),
+            model: named.clone(),
+            tools: Some(Vec::new()),
+            script: Some(Script::default()),
+            env: own.env,
+            pass_env: own.pass_env,
+            auth: Some(self.upstream.credential.kind.auth()),
+            workspace: own.workspace,
+            files: own.files,
+            setting_sources: own.setting_sources,
+            ..Settings::default()
         };
-        let mut used = vec![(settings.model.clone(), lead.clone())];
-        let delegates = settings.subagents != Some(crate::scenario::Subagents::None);
-        // An alias of the lead's own family gives a subagent the lead's model.
-        let is_own =
-            |named: &&String| *named != "inherit" && !lead.as_ref().is_some_and(|lead| names_model(named, lead));
-        for named in
-            settings.agents.values().filter_map(|agent| agent.model.as_ref()).filter(is_own).filter(|_| delegates)
-        {
-            let named = Some(named.clone());
-            used.push((named.clone(), resolve(variant, &named).await?));
+        let key = crate::wire::hash_of(&settings);
+        if let Some(known) = resolved.get(&key) {
+            return Ok(known.clone());
         }
-        for (named, model) in used {
-            if let Some(model) = model {
-                models.entry(model).or_insert((named, variant.name.as_str()));
-            }
-        }
+        let free = Options { backend: Backend::Mock, keep_logs: None, ..self.options.clone() };
+        let asking = Variant::new(&variant.name, &variant.folder, settings);
+        let (trial, _) = trial::run(&free, Some(claude), &asking, self.snapshots.of(variant), 1, None).await?;
+        ensure!(trial.is_complete(), "asking the CLI what its model names stand for {}", trial.explained_ending());
+        let of_lead = trial.calls.iter().find(|call| trial.agents[call.agent].role == crate::trial::Role::Lead);
+        Ok(resolved.entry(key).or_insert(of_lead.map(|call| call.model.to_string())).clone())
     }
-    Ok(models)
 }
 
-/// What the CLI sends for a name. Only it knows its aliases, so it is run once against the script, for free.
-async fn ask(options: &Options, claude: Option<&Claude>, variant: &Variant, named: &Named) -> Result<Option<String>> {
-    if let Some(id) = named.as_ref().filter(|named| named.starts_with("claude-")) {
-        return Ok(Some(id.trim_end_matches("[1m]").to_owned()));
-    }
-    let Some(claude) = claude else { return Ok(None) };
-    let own = variant.settings.clone();
-    let settings = Settings {
-        prompt: Some("Hello.".to_owned()),
-        model: named.clone(),
-        tools: Some(Vec::new()),
-        script: Some(Script::default()),
-        env: own.env,
-        pass_env: own.pass_env,
-        auth: if let Backend::Live(upstream, _) = &options.backend {
-            Some(upstream.credential.kind.auth())
-        } else {
-            own.auth
-        },
-        workspace: own.workspace,
-        files: own.files,
-        setting_sources: own.setting_sources,
-        ..Settings::default()
-    };
-    let free = Options { backend: Backend::Mock, keep_logs: None, ..options.clone() };
-    let (trial, _) =
-        trial::run(&free, Some(claude), &Variant::new(&variant.name, &variant.folder, settings), 1, None).await?;
-    ensure!(trial.is_complete(), "asking the CLI what its model names stand for {}", trial.ending);
-    Ok(trial.calls.last().map(|call| call.model.to_string()))
+fn missing_model(model: &str, named: &Named, variant: &str, host: &str, said: &str) -> String {
+    let alias = named.as_ref().filter(|named| *named != model);
+    let meaning = alias.map(|alias| format!(", which the alias `{alias}` stands for")).unwrap_or_default();
+    let redirect = alias.map(|alias| {
+        format!("\n  - point the alias elsewhere: env.ANTHROPIC_DEFAULT_{}_MODEL = \"…\"", alias.to_uppercase())
+    });
+    format!(
+        "the key cannot use {model}{meaning} in the variant `{variant}`. {host} says: {said}\nNo trial has run. You can:\
+         \n  - name a model that the key has, by its full id\n  - give a subagent model = \"inherit\"{}\
+         \n  - leave the variant out with --variant",
+        redirect.unwrap_or_default()
+    )
 }

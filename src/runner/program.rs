@@ -45,14 +45,19 @@ pub async fn wrap(
     let variant = Variant::new(VARIANT, &folder, Settings::default());
     let locals = Locals::new(&folder, std::env::home_dir().as_deref(), None);
     let mut stage = Stage::new(options, &variant.settings, recorded, locals).await?;
-    let launch = Launch::of(&variant, &stage.gateway.url, &stage.stand_in, &scratch.temporary)?;
+    // The tools run in the user's own folder here.
+    stage.guards_prompts = !options.allow_changed_prompts;
+    let variables =
+        std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    let connection = stage.connection(&variables.collect());
+    let launch = Launch::of(&variant, &connection, &scratch.temporary)?;
     let mut command = Command::new(&program);
     command
         .args(arguments)
         .env_clear()
         .envs(std::env::vars_os().filter(|(name, _)| !is_reserved_variable(&name.to_string_lossy())));
     stage.withhold_credential(&mut command);
-    command.envs(crate::client::gateway_environment(&stage.gateway.url, &stage.stand_in));
+    command.envs(&connection.environment);
     let plan = shim::Plan { claude: claude.map(|claude| claude.path), launch, ..shim::Plan::default() };
     command.env(
         shim::VARIABLE,

@@ -1,13 +1,17 @@
 //! A scenario's trials, from the checks before the first to the run that they make.
 
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
-use futures_util::{StreamExt, stream};
+use rustc_hash::FxHashMap;
+use tokio::task::JoinSet;
 
+use super::blocking::unblock;
 use super::plan::{count_trials, jobs, provenance, simulated, units};
-use super::{Backend, Options, preflight, resume, trial};
+use super::resume::{self, PlannedRun};
+use super::snapshots::Snapshots;
+use super::{Backend, Options, preflight, trial};
 use crate::analysis::{judge, judge_ratios};
 use crate::client::Claude;
 use crate::scenario::{Scenario, Variant};
@@ -22,6 +26,9 @@ pub enum Progress<'a> {
     Ended(&'a Trial),
 }
 
+/// Where a run reports its progress.
+pub type OnProgress<'a> = &'a (dyn Fn(Progress) + Sync);
+
 #[derive(Debug)]
 pub struct Finished {
     pub run: Run,
@@ -30,25 +37,38 @@ pub struct Finished {
 }
 
 impl Finished {
-    /// Each trial that was asked for and ran, as it last ended. A resumed run also holds earlier attempts.
-    pub fn latest(&self) -> impl Iterator<Item = &Trial> {
-        self.run.trials.chunk_by(|a, b| (&a.variant, a.number) == (&b.variant, b.number)).filter_map(<[Trial]>::last)
-    }
-
     /// Whether every trial ran and met its expectations.
     pub fn passed(&self) -> bool {
-        self.stopped.is_none() && self.latest().all(Trial::passed)
+        self.stopped.is_none() && self.run.latest().all(Trial::passed)
     }
 }
 
+/// What all trials of a run share. Each is a task of its own, so that none can delay another's clock.
+struct Shared {
+    options: Options,
+    claude: Option<Claude>,
+    snapshots: Snapshots,
+    simulated: FxHashMap<String, Trial>,
+    store: Option<Arc<Store>>,
+}
+
+/// A trial that has ended. It is returned even if it could not be stored.
+struct Ended {
+    trial: Trial,
+    client_version: Option<String>,
+    saved: Result<()>,
+}
+
 /// Runs the scenario's trials. An error means that it could not begin; what goes wrong later is in the result.
-pub async fn run(scenario: &Scenario, options: &Options, progress: &dyn Fn(Progress)) -> Result<Finished> {
+pub async fn run(scenario: &Scenario, options: &Options, progress: OnProgress<'_>) -> Result<Finished> {
     let trials = count_trials(scenario, options)?;
     let simulated = simulated(scenario, options)?;
     let claude = client(scenario, options, progress).await?;
-    let provenance = provenance(scenario, options, trials, claude.as_ref())?;
+    let provenance = provenance(scenario, options, trials, claude.as_ref());
     let (store, mut run) = match &options.out {
-        Some(folder) => resume::open(folder, provenance).map(|(store, run)| (Some(Arc::new(store)), run))?,
+        Some(folder) => {
+            resume::open(folder, scenario, options, provenance).map(|(store, run)| (Some(store.into()), run))?
+        }
         None => (None, Run { provenance, trials: Vec::new() }),
     };
     let units = units(scenario, options, &run, trials);
@@ -56,93 +76,123 @@ pub async fn run(scenario: &Scenario, options: &Options, progress: &dyn Fn(Progr
     if finished > 0 {
         progress(Progress::Note(&format!("Resuming: {finished} trials are finished, and {} are left.", units.len())));
     }
-    let mut stopped = None;
+    let needs_workspaces = !units.is_empty() && simulated.is_empty();
+    let variants = if needs_workspaces { scenario.variants.clone() } else { Vec::new() };
+    let snapshots = tokio::select! {
+        biased;
+        taken = unblock(move || Snapshots::take(&variants)) => taken?,
+        () = options.interrupt.raised() => Snapshots::default(),
+    };
+    let shared = Arc::new(Shared { options: options.clone(), claude, snapshots, simulated, store });
     if let Backend::Live(upstream, budget) = &options.backend {
-        budget.count(&run.provenance.preflight);
-        run.trials.iter().for_each(|trial| (0..trial.calls.len()).for_each(|call| budget.count_call(trial, call)));
+        if let Some(folder) = &options.out {
+            budget.count_earlier(folder, &run);
+        }
         if !units.is_empty() {
+            let Shared { claude, snapshots, store, .. } = &*shared;
+            let check = preflight::Preflight { options, claude: claude.as_ref(), snapshots, upstream, budget };
             tokio::select! {
-                            checked = preflight::check(options, claude.as_ref(), scenario, (upstream, budget), &mut run.provenance, store.as_deref()) => checked?,
-                            () = options.interrupt.raised() => {}
+                biased;
+                () = options.interrupt.raised() => {}
+                checked = check.run(scenario, &mut run.provenance, store.as_deref()) => checked?,
             }
         }
     }
-
     progress(Progress::Planned(units.len()));
-    let halted = AtomicBool::new(false);
-    let goes_on = |_: &_| {
-        std::future::ready(
-            !halted.load(Ordering::Relaxed) && !options.interrupt.is_raised() && !options.is_out_of_money(),
-        )
-    };
-
-    let mut outcomes = stream::iter(&units)
-        .take_while(goes_on)
-        .map(|&(variant, number)| {
-            perform(options, claude.as_ref(), (variant, number), simulated.get(variant.name.as_str()), store.as_ref())
-        })
-        .buffer_unordered(jobs(options));
-    let mut left = units.len();
-    while let Some(outcome) = outcomes.next().await {
-        match outcome {
-            Ok((trial, version, saved)) => {
-                // A client that cannot even start will not start the next time either.
-                let hopeless =
-                    matches!(trial.ending, Ending::Failed(_)) && trial.calls.iter().all(|call| call.charges.is_empty());
-                halted.fetch_or(hopeless || saved.is_err(), Ordering::Relaxed);
-                stopped = stopped.or(saved.err().map(|error| format!("{error:#}")));
-                progress(Progress::Ended(&trial));
-                run.trials.push(trial);
-                left -= 1;
-                if run.provenance.client.is_none() && version.is_some() {
-                    run.provenance.client = version;
-                    stopped = stopped.or(store
-                        .as_ref()
-                        .and_then(|store| store.describe(&run.provenance).err())
-                        .map(|error| format!("{error:#}")));
-                }
-            }
-            Err(error) => {
-                halted.store(true, Ordering::Relaxed);
-                stopped = stopped.or(Some(format!("{error:#}")));
-            }
-        }
-    }
-    let cause = match () {
-        () if options.interrupt.is_raised() => "the run was interrupted",
-        () if options.is_out_of_money() => "the budget is spent",
-        () => "the client failed",
-    };
-    stopped = stopped.or((left > 0).then(|| format!("{cause}, so {left} of {} trials did not run", units.len())));
+    let stopped = run_units(&shared, &units, &mut run, progress).await;
+    // A stored run can have more variants than this command was asked for.
+    let is_asked_for = |name: &String| scenario.variants.iter().any(|variant| variant.name == *name);
+    run.provenance.variants.retain(is_asked_for);
+    run.trials.retain(|trial| is_asked_for(&trial.variant));
     run.sort();
     judge_ratios(&mut run, &options.prices);
     Ok(Finished { run, stopped })
 }
 
-/// Runs, judges and stores one trial. A trial that could not be stored is still returned.
-async fn perform(
-    options: &Options,
-    claude: Option<&Claude>,
-    (variant, number): (&Variant, u32),
-    simulated: Option<&Trial>,
-    store: Option<&Arc<Store>>,
-) -> Result<(Trial, Option<String>, Result<()>)> {
-    let place = store.map(|store| (store, store.next_slot()));
-    let (mut trial, version) = match simulated {
-        Some(trial) => {
-            // Nothing in a simulated trial waits, so this is the only chance to hear of an interrupt.
-            tokio::task::yield_now().await;
-            (Trial { number, ..trial.clone() }, None)
+/// Adds the trials of `units` to `run`. Returns why some did not run, if some did not.
+async fn run_units(
+    shared: &Arc<Shared>,
+    units: &[(&Variant, u32)],
+    run: &mut Run,
+    progress: OnProgress<'_>,
+) -> Option<String> {
+    let options = &shared.options;
+    let (mut waiting, mut running) = (units.iter(), JoinSet::new());
+    let (mut left, mut client_failed, mut error) = (units.len(), false, None);
+    loop {
+        while running.len() < jobs(options)
+            && !(client_failed || error.is_some() || options.interrupt.is_raised() || options.is_out_of_money())
+            && let Some(&(variant, number)) = waiting.next()
+        {
+            let slot = shared.store.as_ref().map_or(0, |store| store.next_slot());
+            running.spawn(run_unit(shared.clone(), variant.clone(), number, slot));
         }
-        None => trial::run(options, claude, variant, number, place).await?,
+        let Some(joined) = running.join_next().await else { break };
+        let ended = joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+        let stored = ended.and_then(|Ended { trial, client_version, saved }| {
+            // A client that cannot even start will not start the next time either.
+            client_failed |= matches!(trial.ending, Ending::Failed(_)) && trial.charges().next().is_none();
+            progress(Progress::Ended(&trial));
+            run.trials.push(trial);
+            left -= 1;
+            if run.provenance.client.is_none() && client_version.is_some() {
+                run.provenance.client = client_version;
+                if let Some(store) = &shared.store {
+                    store.describe(&run.provenance)?;
+                }
+            }
+            saved
+        });
+        error = error.or(stored.err().map(|error| format!("{error:#}")));
+    }
+    let cause = if options.interrupt.is_raised() {
+        "the run was interrupted"
+    } else if options.is_out_of_money() {
+        "the budget is spent"
+    } else {
+        "the client failed"
     };
-    judge(&mut trial, &variant.settings, &options.prices);
-    let saved = place.map_or(Ok(()), |(store, slot)| store.save(slot, &trial));
-    Ok((trial, version, saved))
+    error.or((left > 0).then(|| format!("{cause}, so {left} of {} trials did not run", units.len())))
+}
+
+/// Runs, judges and stores one trial.
+async fn run_unit(shared: Arc<Shared>, variant: Variant, number: u32, slot: u64) -> Result<Ended> {
+    let (mut trial, client_version) = match shared.simulated.get(&variant.name) {
+        Some(trial) => (Trial { number, ..trial.clone() }, None),
+        None => {
+            let (workspace, store) = (shared.snapshots.of(&variant), shared.store.as_ref().map(|store| (store, slot)));
+            trial::run(&shared.options, shared.claude.as_ref(), &variant, workspace, number, store).await?
+        }
+    };
+    Ok(unblock(move || {
+        judge(&mut trial, &variant.settings, &shared.options.prices);
+        let saved = shared.store.as_ref().map_or(Ok(()), |store| store.save(slot, &trial));
+        Ended { trial, client_version, saved }
+    })
+    .await)
+}
+
+/// The folder for a live command that names none. `runs` are its scenarios, each with its folder inside that one.
+pub async fn default_folder(
+    runs: &[(PathBuf, Scenario)],
+    options: &Options,
+    progress: OnProgress<'_>,
+) -> Result<PathBuf> {
+    let first = &runs[0].1;
+    let claude = client(first, options, progress).await?;
+    let planned = runs.iter().map(|(folder, scenario)| {
+        let provenance = provenance(scenario, options, count_trials(scenario, options)?, claude.as_ref());
+        Ok(PlannedRun { folder, scenario, provenance })
+    });
+    let (folder, why_new) = resume::choose_folder(&first.name, &planned.collect::<Result<Vec<_>>>()?, options)?;
+    if let Some(why) = why_new {
+        progress(Progress::Note(&why));
+    }
+    Ok(folder)
 }
 
 /// The CLI, which a user's own program may not need.
-async fn client(scenario: &Scenario, options: &Options, progress: &dyn Fn(Progress)) -> Result<Option<Claude>> {
+async fn client(scenario: &Scenario, options: &Options, progress: OnProgress<'_>) -> Result<Option<Claude>> {
     if let Backend::Sim(_) = options.backend {
         return Ok(None);
     }

@@ -8,14 +8,16 @@ use anyhow::{Context, Result};
 use axum::Router;
 use serde::Deserialize;
 use tokio::process::Command;
-use tokio::sync::mpsc;
+
 use tokio::task::JoinSet;
 
 use super::{Backend, Options};
-use crate::backend::{self, Credential, CredentialKind, Input, Inputs, Live, Mock, Recorder, Replay, Session};
-use crate::client::fixture_routes;
+use crate::backend::{
+    self, Credential, CredentialKind, Input, Inputs, Live, Mock, Received, Recorder, Replay, Session,
+};
+use crate::client::{Connection, fixture_routes};
 use crate::gateway::{Desk, Gateway, stand_in};
-use crate::scenario::{Auth, Settings};
+use crate::scenario::{Auth, CUSTOM_HEADERS, Settings, Variables};
 use crate::trial::{Ending, Store, Trial};
 use crate::wire::{Locals, Reader};
 
@@ -24,9 +26,11 @@ pub(super) struct Stage<'a> {
     pub gateway: Gateway,
     pub stand_in: Credential,
     pub inputs: Inputs,
-    received: mpsc::UnboundedReceiver<Input>,
+    received: Received,
     locals: Locals,
     pub tasks: JoinSet<()>,
+    /// A replay gives no recorded tool call to a prompt that has changed.
+    pub guards_prompts: bool,
 }
 
 impl<'a> Stage<'a> {
@@ -45,20 +49,26 @@ impl<'a> Stage<'a> {
             _ => CredentialKind::of(settings.auth.or_else(recorded_auth)),
         });
         locals.add_secret(stand_in.secret());
-        let (inputs, received) = mpsc::unbounded_channel();
+        let (inputs, received) = Inputs::channel();
         let routes: Router = fixture_routes(settings, &inputs);
         let to_session = inputs.clone();
         let reader = Reader::new(locals.clone(), settings.watched());
-        let desk =
-            Desk { admits: Some(stand_in.clone()), reader, take: Box::new(move |input| drop(to_session.send(input))) };
+        let desk = Desk { admits: Some(stand_in.clone()), reader, take: Box::new(move |input| to_session.send(input)) };
         let gateway = Gateway::start(0, desk, routes).await?;
-        Ok(Self { options, gateway, stand_in, inputs, received, locals, tasks: JoinSet::new() })
+        Ok(Self { options, gateway, stand_in, inputs, received, locals, tasks: JoinSet::new(), guards_prompts: false })
     }
 
-    /// Takes from a client's environment every variable that holds the real credential, under whatever name.
+    /// How a client that would otherwise have these `variables` reaches the gateway.
+    pub fn connection(&self, variables: &Variables) -> Connection {
+        Connection::new(&self.gateway.url, &self.stand_in, variables)
+    }
+
+    /// Takes from a client's environment the user's custom headers, and the real credential under whatever name.
     pub fn withhold_credential(&self, client: &mut Command) {
         let Backend::Live(upstream, _) = &self.options.backend else { return };
-        let holds_it = |value: &OsStr| upstream.credential.is_in(value.as_encoded_bytes());
+        let headers = std::env::var_os(CUSTOM_HEADERS).filter(|headers| !headers.is_empty());
+        let holds_it =
+            |value: &OsStr| upstream.credential.is_in(value.as_encoded_bytes()) || headers.as_deref() == Some(value);
         let variables = client.as_std().get_envs().filter(|(_, value)| value.is_some_and(holds_it));
         for name in variables.map(|(name, _)| name.to_owned()).collect::<Vec<_>>() {
             client.env_remove(name);
@@ -79,7 +89,7 @@ impl<'a> Stage<'a> {
                 trial.started = Some(jiff::Timestamp::now());
                 Box::new(Live::new(upstream.clone(), budget.clone(), self.inputs.clone()))
             }
-            (_, Some(recorded)) => Box::new(Replay::new(recorded)),
+            (_, Some(recorded)) => Box::new(Replay::new(recorded, self.guards_prompts)),
             _ => Box::new(Mock::new(
                 settings,
                 settings.script.as_ref().context("the scenario has no [script]")?,
@@ -104,7 +114,7 @@ impl<'a> Stage<'a> {
                 () = self.options.interrupt.raised() => Some(Ending::Interrupted),
                 ending = client => ending,
             };
-            let _ = self.inputs.send(Input::Over(ending));
+            self.inputs.send(Input::Over(ending));
             std::future::pending::<()>().await;
         };
         tokio::select! {

@@ -1,20 +1,22 @@
 //! One trial on a real client: its sandbox and its process.
 
 use std::fs::{self, File};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use tokio::process::{Child, Command};
+use tokio::process::Command;
 
+use super::blocking::unblock;
 use super::stage::Stage;
 use super::{Backend, Options};
 use crate::backend::Recorder;
 use crate::client::{Claude, Group, Launch, Sandbox, drive, shim};
 use crate::scenario::Variant;
-use crate::trial::{Ending, Run, Store, Trial};
+use crate::trial::{COMMAND_FAILED, Ending, Run, Store, Trial};
+use crate::wire::Locals;
 
 const OFFLINE_TIMEOUT_S: u32 = 600;
 const LIVE_TIMEOUT_S: u32 = 3600;
@@ -28,34 +30,57 @@ pub(super) fn recorded<'a>(recording: &'a Run, variant: &'a str, number: u32) ->
     recording.trials_of(variant).filter(|trial| trial.is_complete()).cycle().nth(number as usize - 1)
 }
 
-/// Runs trial `number` of `variant`. Also returns the version that the CLI gave for itself.
+/// Runs trial `number` of `variant` in a copy of `workspace`. Also returns the version that the CLI gave for itself.
 pub(super) async fn run(
     options: &Options,
     claude: Option<&Claude>,
     variant: &Variant,
+    workspace: Option<PathBuf>,
     number: u32,
     store: Option<(&Arc<Store>, u64)>,
 ) -> Result<(Trial, Option<String>)> {
-    let settings = &variant.settings;
-    let mut trial = Trial { variant: variant.name.clone(), number, ..Trial::default() };
+    let trial = Trial { variant: variant.name.clone(), number, ..Trial::default() };
+    let settings = variant.settings.clone();
+    let sandbox = tokio::select! {
+        filled = unblock(move || Sandbox::with_files(workspace.as_deref(), &settings)) => filled?,
+        () = options.interrupt.raised() => return Ok((trial, None)),
+    };
+    let ended = run_in(&sandbox, options, claude, variant, trial, store).await;
+    let logs = log_folder(options, variant, number);
+    unblock(move || logs.map_or(Ok(()), |folder| sandbox.keep_transcripts(&folder))).await?;
+    ended
+}
+
+fn log_folder(options: &Options, variant: &Variant, number: u32) -> Option<PathBuf> {
+    options.keep_logs.as_ref().map(|folder| folder.join(format!("{}-{number}", variant.name.replace('/', "-"))))
+}
+
+async fn run_in(
+    sandbox: &Sandbox,
+    options: &Options,
+    claude: Option<&Claude>,
+    variant: &Variant,
+    mut trial: Trial,
+    store: Option<(&Arc<Store>, u64)>,
+) -> Result<(Trial, Option<String>)> {
+    let (settings, number) = (&variant.settings, trial.number);
     let is_live = matches!(options.backend, Backend::Live(..));
     let gaps = settings.turns().iter().map(|turn| turn.idle_ms / 1000).sum::<u64>();
     let usual = if is_live { LIVE_TIMEOUT_S } else { OFFLINE_TIMEOUT_S };
     let limit =
         Duration::from_secs(u64::from(settings.timeout_s.map_or(usual, Into::into)) + if is_live { gaps } else { 0 });
-    let sandbox = tokio::select! {
-        prepared = tokio::time::timeout(limit, Sandbox::prepare(variant)) => prepared.context("`setup` timed out")??,
+    tokio::select! {
+        done = tokio::time::timeout(limit, sandbox.set_up(variant)) => done.context("`setup` timed out")??,
         () = options.interrupt.raised() => return Ok((trial, None)),
-    };
+    }
     let recorded = if let Backend::Replay(recording) = &options.backend {
         recorded(recording, &variant.name, number)
     } else {
         None
     };
     let mut stage = Stage::new(options, settings, recorded, sandbox.locals(variant)).await?;
-    let launch = Launch::of(variant, &stage.gateway.url, &stage.stand_in, &sandbox.temporary)?;
-    let logs =
-        options.keep_logs.as_ref().map(|folder| folder.join(format!("{}-{number}", variant.name.replace('/', "-"))));
+    let launch = Launch::of(variant, &stage.connection(&settings.variables()), &sandbox.temporary)?;
+    let logs = log_folder(options, variant, number);
     let log =
         logs.as_ref().map(|folder| fs::create_dir_all(folder).and_then(|()| File::create(folder.join("stream.jsonl"))));
     let log = log.transpose().context("cannot write to --keep-logs")?;
@@ -76,7 +101,7 @@ pub(super) async fn run(
         }
         None => {
             trial.results = Some(Vec::new());
-            cli_command(&sandbox, variant, &claude.context("there is no CLI")?.path, &launch)?
+            cli_command(sandbox, variant, &claude.context("there is no CLI")?.path, &launch)?
         }
     };
     command.envs(&launch.environment).stderr(File::create(sandbox.temporary.join(STDERR))?);
@@ -92,22 +117,21 @@ pub(super) async fn run(
                 let driven = drive(pipes, launch.initialize.into(), &settings.turns(), is_live, &inputs, log).await;
                 format!("the CLI {}", driven.err()?)
             }
-            None => {
-                child.wait().await.ok().filter(|status| !status.success()).map(|_| "the command failed".to_owned())?
-            }
+            None => child.wait().await.ok().filter(|status| !status.success()).map(|_| COMMAND_FAILED.to_owned())?,
         };
-        Some(Ending::Failed(last_words(trouble, &mut child, &sandbox).await))
+        let status = tokio::time::timeout(Duration::from_secs(1), child.wait()).await.ok().and_then(Result::ok);
+        Some(Ending::Failed(trouble + &status.map(|status| format!(" ({status})")).unwrap_or_default()))
     };
     stage.perform(&mut session, Some(limit), client).await;
     if session.recorder.trial.is_complete() && (logs.is_some() || !settings.hooks.is_empty()) {
         let _ = tokio::time::timeout(EXIT_WAIT, child.wait()).await;
     }
     group.stop(&mut child).await;
-    logs.iter().try_for_each(|folder| sandbox.keep_transcripts(folder))?;
 
     let Recorder { mut trial, client_version, locals, .. } = session.recorder;
     if let Ending::Failed(why) = &mut trial.ending {
         *why = locals.conceal(why);
+        trial.stderr = end_of_stderr(sandbox, &locals);
     }
     if trial.results.is_none() {
         trial.flags.push(format!("the command did not run the CLI through ${}, so its result messages are unknown and only the variant's variables apply", shim::VARIABLE));
@@ -131,13 +155,10 @@ fn cli_command(sandbox: &Sandbox, variant: &Variant, claude: &Path, launch: &Lau
     Ok(command)
 }
 
-/// Adds to `trouble` how the client exited, if it has, and the end of what it wrote to stderr.
-async fn last_words(trouble: String, child: &mut Child, sandbox: &Sandbox) -> String {
-    let status = tokio::time::timeout(Duration::from_secs(1), child.wait()).await.ok().and_then(Result::ok);
+/// The last lines that the client wrote to stderr.
+fn end_of_stderr(sandbox: &Sandbox, locals: &Locals) -> String {
     let stderr = fs::read(sandbox.temporary.join(STDERR)).unwrap_or_default();
-    let stderr = String::from_utf8_lossy(&stderr);
+    let stderr = locals.conceal(&String::from_utf8_lossy(&stderr));
     let lines: Vec<_> = stderr.trim().lines().map(|line| &line[..line.floor_char_boundary(400)]).collect();
-    let tail = lines[lines.len().saturating_sub(STDERR_LINES)..].join("\n");
-    let status = status.map(|status| format!(" ({status})")).unwrap_or_default();
-    if tail.is_empty() { format!("{trouble}{status}") } else { format!("{trouble}{status}: {tail}") }
+    lines[lines.len().saturating_sub(STDERR_LINES)..].join("\n")
 }

@@ -29,7 +29,7 @@ pub use settings::{
     Subagents, Workspace,
 };
 pub use tree::unknown;
-pub use variables::{CUSTOM_HEADERS, is_model_variable, is_reserved_variable};
+pub use variables::{CUSTOM_HEADERS, Variables, is_model_variable, is_reserved_variable};
 pub use variant::{Turn, Variant, in_workspace, is_inside, without_nulls};
 
 /// One task, and the ways to do it.

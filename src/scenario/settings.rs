@@ -111,6 +111,13 @@ pub enum CommandLine {
 }
 
 impl CommandLine {
+    /// The first word.
+    pub fn program(&self) -> Option<String> {
+        match self {
+            Self::Shell(line) => shlex::Shlex::new(line).next(),
+            Self::Arguments(arguments) => arguments.first().cloned(),
+        }
+    }
     pub fn arguments(&self) -> Vec<String> {
         match self {
             Self::Shell(line) => vec!["/bin/sh".to_owned(), "-c".to_owned(), line.clone()],

@@ -1,5 +1,11 @@
 //! Which environment variables a client may be given.
 
+use std::collections::BTreeMap;
+
+use super::Settings;
+
+pub type Variables = BTreeMap<String, String>;
+
 /// The variable in which users keep extra request headers. They can be secrets, so the gateway adds them.
 pub const CUSTOM_HEADERS: &str = "ANTHROPIC_CUSTOM_HEADERS";
 
@@ -24,4 +30,26 @@ pub fn is_reserved_variable(name: &str) -> bool {
 pub fn is_model_variable(name: &str) -> bool {
     let is_the_clis = name.starts_with("ANTHROPIC_") || name.starts_with("CLAUDE_CODE_");
     is_the_clis && name.split('_').any(|word| word == "MODEL") && !name.ends_with("_URL")
+}
+
+impl Settings {
+    /// The variables that the variant gives its client, with the present values of those that it passes on.
+    pub fn variables(&self) -> Variables {
+        let passed = self.pass_env.iter().filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)));
+        passed.chain(self.env.clone()).collect()
+    }
+
+    /// The values that a stored run must not hold, each under a name: those of variables and of MCP headers.
+    /// A value that the stored settings spell out anyway, as a prompt can, is no secret.
+    pub fn secrets(&self) -> Vec<(String, String)> {
+        let mut values: Vec<_> = self.variables().into_iter().filter(|(name, _)| !is_model_variable(name)).collect();
+        for (server, found) in &self.mcp {
+            for (name, value) in found.env.iter().chain(&found.headers) {
+                values.push((format!("{server}.{name}"), value.trim_start_matches("Bearer ").to_owned()));
+            }
+        }
+        let stored = self.for_record().to_string();
+        values.retain(|(_, value)| !stored.contains(value));
+        values
+    }
 }

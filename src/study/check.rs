@@ -89,7 +89,7 @@ pub async fn check(
     wanted: &[&str],
     accept: bool,
     options: &Options,
-    progress: &dyn Fn(Progress),
+    progress: &(dyn Fn(Progress) + Sync),
 ) -> Result<Checked> {
     let recording = scenario.recording().exists().then(|| Run::open(&scenario.recording())).transpose()?.map(Arc::new);
     let mut baseline = Baseline::read(scenario, recording.as_deref())?;

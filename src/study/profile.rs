@@ -24,12 +24,12 @@ const LONG_DESCRIPTION: (&str, usize) = ("word ", 8000);
 struct Prober<'a> {
     probes: Scenario,
     options: &'a Options,
-    progress: &'a dyn Fn(Progress),
+    progress: &'a (dyn Fn(Progress) + Sync),
     version: Option<String>,
 }
 
 /// Measures the CLI of `options`, whose backend must be `mock`.
-pub async fn measure_profile(options: &Options, progress: &dyn Fn(Progress)) -> Result<Profile> {
+pub async fn measure_profile(options: &Options, progress: &(dyn Fn(Progress) + Sync)) -> Result<Profile> {
     let empty = tempfile::tempdir()?;
     let probes = Document::of_text("probes", empty.path(), include_str!("probes.toml")).parse()?.resolve(&[])?;
     let mut prober = Prober { probes, options, progress, version: None };

@@ -9,10 +9,10 @@ use super::Point;
 use super::axis::{Axis, MAX_POINTS};
 use crate::analysis::judge;
 use crate::pricing::Prices;
-use crate::runner::{self, Backend, Options};
+use crate::runner::{self, Backend, OnProgress, Options};
 use crate::scenario::{Document, Expect, Override, Scenario, Settings};
 use crate::sim::{Detail, Profile, Simulator, Unmodelled};
-use crate::trial::{Provenance, Shard};
+use crate::trial::{Provenance, Run, Shard};
 use crate::wire::hash_of;
 
 /// What is swept.
@@ -27,6 +27,10 @@ pub struct Grid {
 
 /// A change to every variant, after the point's own.
 pub type Adjustment<'a> = dyn Fn(&mut Settings) + Sync + 'a;
+
+fn point_folder(point: usize) -> PathBuf {
+    format!("point-{}", point + 1).into()
+}
 
 impl Grid {
     /// A `--set` with several values is an axis, and one with a single value holds at every point.
@@ -140,16 +144,26 @@ impl Grid {
     /// Runs one point on a real client, and stores it in a folder of its own if `options` names one.
     pub async fn run(&self, point: usize, options: &Options) -> Result<(Point, Provenance)> {
         let scenario = self.scenario(point)?;
-        let within =
-            |folder: &Option<PathBuf>| folder.as_ref().map(|folder| folder.join(format!("point-{}", point + 1)));
+        let within = |folder: &Option<PathBuf>| folder.as_ref().map(|folder| folder.join(point_folder(point)));
+        let other_outputs = options.out.iter().chain(&options.keep_logs).cloned().collect();
         let (out, keep_logs) = (within(&options.out), within(&options.keep_logs));
         let finished =
-            runner::run(&scenario, &Options { out, keep_logs, shard: None, ..options.clone() }, &|_| {}).await?;
+            runner::run(&scenario, &Options { out, keep_logs, other_outputs, shard: None, ..options.clone() }, &|_| {})
+                .await?;
         let mut found = Point::of(&scenario, &finished.run.trials, &finished.run.provenance, &options.prices);
         if finished.stopped.is_some() {
             (found.trouble, found.best) = (finished.stopped, [None; 2]);
         }
         Ok((found, finished.run.provenance))
+    }
+
+    /// The folder for a live sweep that names none: that of the same sweep if it is unfinished, or else a new one.
+    pub async fn default_folder(&self, options: &Options, progress: OnProgress<'_>) -> Result<PathBuf> {
+        let points =
+            self.share(options.shard).into_iter().map(|point| Ok((point_folder(point), self.scenario(point)?)));
+        let points: Vec<_> = points.collect::<Result<_>>()?;
+        ensure!(!points.is_empty(), "this shard has no point: use fewer shards");
+        runner::default_folder(&points, &Options { shard: None, ..options.clone() }, progress).await
     }
 
     /// The points that `shard` is to do, or all.
@@ -169,7 +183,18 @@ impl Grid {
             let simulated = self.simulate(&own, profile, &options.prices, &|_| {}, &goes_on)?;
             own.into_iter().zip(simulated).for_each(|(point, found)| points[point] = found);
         } else {
-            for point in own.into_iter().take_while(|_| !options.interrupt.is_raised() && !options.is_out_of_money()) {
+            // The budget must know of the later points' trials before anything more is spent on an earlier one.
+            let stored =
+                |point| Some(options.out.as_ref()?.join(point_folder(point))).filter(|folder| Run::is_at(folder));
+            if let Backend::Live(_, budget) = &options.backend {
+                for folder in own.iter().copied().filter_map(stored) {
+                    budget.count_earlier(&folder, &Run::open(&folder)?);
+                }
+            }
+            for point in own.into_iter().take_while(|_| !options.interrupt.is_raised()) {
+                if options.is_out_of_money() && stored(point).is_none() {
+                    continue;
+                }
                 (points[point], provenance) = self.run(point, options).await?;
                 done();
             }

@@ -139,6 +139,14 @@ impl Call {
         !self.charges.iter().any(|charge| charge.summed && charge.tokens.prompt() == 0)
     }
 
+    /// Whether the API turned the request down for its size.
+    pub fn was_too_long(&self) -> bool {
+        self.response.as_ref().is_some_and(|response| {
+            let message = response.message["error"]["message"].as_str().unwrap_or_default();
+            response.status == 413 || message.starts_with("prompt is too long")
+        })
+    }
+
     /// Whether the API turned the call down, or its stream broke.
     pub fn failed(&self) -> bool {
         self.response.as_ref().is_some_and(|response| response.status != 200 || response.cut)

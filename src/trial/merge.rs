@@ -15,7 +15,12 @@ impl Run {
         }
         parts.sort_by_key(|(_, run)| run.provenance.shard.map(|shard| shard.index));
         let (first_folder, first) = parts.first().context("name a run folder")?;
-        let whole = |run: &Self| Provenance { shard: None, preflight: Vec::new(), ..run.provenance.clone() };
+        let whole = |run: &Self| Provenance {
+            shard: None,
+            preflight: Vec::new(),
+            identity: Default::default(),
+            ..run.provenance.clone()
+        };
         let mut merged = Self { provenance: whole(first), trials: Vec::new() };
         let count = first.provenance.shard.map_or(1, |shard| shard.count);
 

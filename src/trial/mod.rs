@@ -1,6 +1,7 @@
 //! The one record that every backend produces, and runs of it on disk.
 
 mod call;
+mod identity;
 mod journal;
 mod merge;
 mod queries;
@@ -9,7 +10,8 @@ mod run;
 mod store;
 
 pub use call::{Break, Call, Count, Moment, Request, Response, Said};
+pub use identity::{Identity, LogStart};
 pub use journal::Journal;
-pub use record::{Agent, Check, Ending, Gap, Notice, ResultMessage, Role, ToolCall, Trial};
+pub use record::{Agent, COMMAND_FAILED, Check, Ending, Gap, Notice, ResultMessage, Role, ToolCall, Trial};
 pub use run::{FORMAT, Provenance, Run, Shard, Source};
 pub use store::{Store, write_atomically};

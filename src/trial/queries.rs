@@ -4,8 +4,7 @@ use jiff::SignedDuration;
 use jiff::civil::Date;
 use serde_json::Value;
 
-use super::Call;
-use super::{Ending, Role, ToolCall, Trial};
+use super::{COMMAND_FAILED, Call, Ending, Role, ToolCall, Trial};
 use crate::pricing::{Cost, Prices, billing_day};
 use crate::wire::{Block, Charge, Fact};
 
@@ -18,6 +17,32 @@ impl Trial {
     /// Whether it is complete and met every expectation.
     pub fn passed(&self) -> bool {
         self.is_complete() && self.checks.iter().all(|check| check.passed)
+    }
+
+    /// Whether it was stopped by its surroundings, which says nothing about its variant: by an interrupt, the budget,
+    /// the time limit, a CLI that died, or an API that would not serve a sound request.
+    pub fn failed_from_outside(&self) -> bool {
+        let last_of_lead = self.calls.iter().rfind(|call| self.agents[call.agent].role == Role::Lead);
+        let api_failed = last_of_lead.is_some_and(|call| call.failed() && !call.was_too_long());
+        match &self.ending {
+            _ if self.is_complete() => false,
+            Ending::Error(_) => api_failed,
+            Ending::Failed(why) if why.starts_with(COMMAND_FAILED) => api_failed || self.calls.is_empty(),
+            Ending::Miss(_) => false,
+            _ => true,
+        }
+    }
+
+    /// The ending, with what the client wrote to stderr if it has only just failed.
+    pub fn explained_ending(&self) -> String {
+        if self.stderr.is_empty() { self.ending.to_string() } else { format!("{}: {}", self.ending, self.stderr) }
+    }
+
+    /// Adds a remark for the trial's row, unless it is there already.
+    pub fn flag(&mut self, remark: String) {
+        if !self.flags.contains(&remark) {
+            self.flags.push(remark);
+        }
     }
 
     /// The day on which `call` was made, in UTC.

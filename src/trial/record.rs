@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::{Call, Moment};
 use crate::wire::{Outcome, is_agent_tool, is_default};
 
+/// How the ending of a trial begins whose `command` exited with an error.
+pub const COMMAND_FAILED: &str = "the command failed";
+
 /// Everything that analysis and reports know about one execution.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -43,6 +46,12 @@ pub struct Trial {
     #[serde(skip_serializing_if = "is_default")]
     pub token_counts: Vec<(u64, u64)>,
     pub checks: Vec<Check>,
+    /// Texts that an expectation came to name after the trial had run, so that its requests were not searched for them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unwatched: Vec<CompactString>,
+    /// The end of what a failed client wrote to stderr. It can hold secrets, so it is shown and never stored.
+    #[serde(skip)]
+    pub stderr: String,
     /// Things that a reader of the row should know, such as a model that never delegated.
     #[serde(skip_serializing_if = "is_default")]
     pub flags: Vec<String>,
@@ -188,6 +197,19 @@ pub struct Check {
     pub expected: String,
     pub found: String,
     pub passed: bool,
+}
+
+impl Check {
+    const OF_SCRIPT: &str = ", which the script needs";
+
+    /// A part of the script's work that could not be done.
+    pub fn of_script(needed: &str, found: String) -> Self {
+        Self { expected: format!("{needed}{}", Self::OF_SCRIPT), found, passed: false }
+    }
+
+    pub fn is_of_script(&self) -> bool {
+        self.expected.ends_with(Self::OF_SCRIPT)
+    }
 }
 
 /// Why a trial's calls are not all of its spending.

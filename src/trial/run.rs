@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::Trial;
+use super::{Identity, Trial};
 use crate::wire::{Charge, is_default};
 
 /// The version of the run folder's format, and of `--format json`.
@@ -45,8 +45,10 @@ pub struct Provenance {
     pub trials: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub shard: Option<Shard>,
-    /// A hash of the resolved variants. Only the same plan can be resumed or merged.
+    /// One hash of the whole identity. Only shards of the same plan can be merged.
     pub plan: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub identity: Identity,
     /// What checking the key's models cost. It counts towards the budget, but towards no row.
     #[serde(skip_serializing_if = "is_default")]
     pub preflight: Vec<Charge>,
@@ -115,6 +117,19 @@ impl fmt::Display for Shard {
 impl Run {
     pub fn trials_of<'a>(&'a self, variant: &'a str) -> impl Iterator<Item = &'a Trial> + Clone {
         self.trials.iter().filter(move |trial| trial.variant == variant)
+    }
+
+    /// Each trial as it last ended. A resumed run also holds earlier attempts.
+    pub fn latest(&self) -> impl Iterator<Item = &Trial> {
+        self.trials.chunk_by(|a, b| (&a.variant, a.number) == (&b.variant, b.number)).filter_map(<[Trial]>::last)
+    }
+
+    /// Whether every trial that it was to have is complete.
+    pub fn is_finished(&self) -> bool {
+        let Provenance { variants, trials, shard, .. } = &self.provenance;
+        let planned =
+            (0..variants.len() * *trials as usize).filter(|&unit| shard.is_none_or(|shard| shard.takes(unit)));
+        self.trials.iter().filter(|trial| trial.is_complete()).count() >= planned.count()
     }
 
     pub fn ensure_replayable(&self) -> anyhow::Result<()> {

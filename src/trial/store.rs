@@ -97,6 +97,18 @@ impl Store {
         Ok(())
     }
 
+    /// Shows `change` each stored trial, and stores again those for which it returns true.
+    pub fn rewrite_trials(&self, change: impl Fn(&mut Trial) -> bool) -> Result<()> {
+        for (slot, path) in trial_files(&self.folder)? {
+            if let Some(mut trial) = read_trial(&path)?
+                && change(&mut trial)
+            {
+                self.save(slot, &trial)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Stores the text of a request's block, once per hash.
     pub fn keep_text(&self, hash: u64, text: &str) -> Result<()> {
         let folder = self.folder.join(REQUESTS);

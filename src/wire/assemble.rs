@@ -11,6 +11,8 @@ use futures_util::{FutureExt, StreamExt};
 use serde_json::{Map, Value};
 use sse_stream::{Sse, SseByteStream};
 
+use super::Size;
+
 /// The key under which a block keeps the deltas that could not be folded into it, to be sent again as they were.
 pub(super) const LOOSE_DELTAS: &str = "agentfare:deltas";
 
@@ -47,6 +49,8 @@ pub struct Assembler {
     open: BTreeMap<u64, (Object, String)>,
     message: Option<Object>,
     assembled: Assembled,
+    /// The size and the bytes of the text that the deltas have brought.
+    streamed: (Size, u64),
 }
 
 impl Default for Assembler {
@@ -57,7 +61,15 @@ impl Default for Assembler {
         });
         let events = SseByteStream::new(bytes).fuse().boxed();
         let decoder = encoding_rs::UTF_8.new_decoder_without_bom_handling();
-        Self { decoder, feed, events, open: BTreeMap::new(), message: None, assembled: Assembled::default() }
+        Self {
+            decoder,
+            feed,
+            events,
+            open: BTreeMap::new(),
+            message: None,
+            assembled: Assembled::default(),
+            streamed: (Size::default(), 0),
+        }
     }
 }
 
@@ -82,6 +94,20 @@ impl Assembler {
         progress
     }
 
+    /// The message so far, without its content.
+    pub fn message(&self) -> Value {
+        self.message.clone().map_or(Value::Null, Value::Object)
+    }
+
+    /// The size and the bytes of the output so far.
+    pub fn streamed(&self) -> (Size, u64) {
+        self.streamed
+    }
+
+    pub fn is_thinking(&self) -> bool {
+        self.open.values().any(|(block, _)| block.get("type").is_some_and(|kind| kind == "thinking"))
+    }
+
     /// Ends the stream, whose last event may lack its blank line.
     pub fn finish(mut self) -> (Vec<Progress>, Assembled) {
         let progress = self.push(Bytes::from_static(b"\n\n"));
@@ -99,7 +125,14 @@ impl Assembler {
             "content_block_start" => {
                 self.open.insert(index?, (take_object(&mut event, "content_block")?, String::new()));
             }
-            "content_block_delta" => fold(self.open.get_mut(&index?)?, take_object(&mut event, "delta")?),
+            "content_block_delta" => {
+                let delta = take_object(&mut event, "delta")?;
+                for text in ["text", "thinking", "partial_json"].iter().filter_map(|field| delta.get(*field)?.as_str())
+                {
+                    self.streamed = (self.streamed.0 + Size::of(text), self.streamed.1 + text.len() as u64);
+                }
+                fold(self.open.get_mut(&index?)?, delta);
+            }
             "content_block_stop" => return Some(Progress::Block(close(self.open.remove(&index?)?))),
             "message_delta" => {
                 let message = self.message.as_mut()?;

@@ -52,6 +52,8 @@ struct Local {
     actual: String,
     placeholder: String,
     typical: Option<String>,
+    /// It is concealed even inside a longer word.
+    is_secret: bool,
 }
 
 impl Locals {
@@ -89,16 +91,29 @@ impl Locals {
 
     /// Keeps a credential out of whatever is stored, should a response quote it.
     pub fn add_secret(&mut self, secret: &str) {
+        self.insert_secret(secret, CREDENTIAL.to_owned());
+    }
+
+    /// Keeps a variable's value out of whatever is stored. A replay puts in the value that it has then.
+    pub fn add_variable(&mut self, name: &str, value: &str) {
+        self.insert_secret(value, format!("${{agentfare:env:{name}}}"));
+    }
+
+    fn insert_secret(&mut self, secret: &str, placeholder: String) {
         if secret.len() >= SHORTEST_SECRET {
-            self.insert(secret, CREDENTIAL.to_owned(), None);
+            self.push(Local { actual: secret.to_owned(), placeholder, typical: None, is_secret: true });
         }
+    }
+
+    fn push(&mut self, new: Local) {
+        let place = self.values.partition_point(|local| local.actual.len() >= new.actual.len());
+        self.values.insert(place, new);
     }
 
     fn insert(&mut self, actual: &str, placeholder: String, typical: Option<String>) {
         // The root folder is in every path.
         if actual.len() > 1 {
-            let place = self.values.partition_point(|local| local.actual.len() >= actual.len());
-            self.values.insert(place, Local { actual: actual.to_owned(), placeholder, typical });
+            self.push(Local { actual: actual.to_owned(), placeholder, typical, is_secret: false });
         }
     }
 
@@ -126,7 +141,13 @@ impl Locals {
     /// Puts placeholders in a text that is to be stored.
     pub fn conceal(&self, text: &str) -> String {
         let mut text = Cow::Borrowed(text);
-        self.values.iter().for_each(|local| replace_whole(&mut text, &local.actual, &local.placeholder));
+        for local in &self.values {
+            if !local.is_secret {
+                replace_whole(&mut text, &local.actual, &local.placeholder);
+            } else if text.contains(&local.actual) {
+                text = text.replace(&local.actual, &local.placeholder).into();
+            }
+        }
         text.into_owned()
     }
 

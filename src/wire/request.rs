@@ -26,6 +26,7 @@ const ATTRIBUTION: &str = "x-anthropic-billing-header:";
 pub struct Parsed {
     pub view: View,
     pub stream: bool,
+    pub max_tokens: Option<u64>,
     pub from_claude_code: bool,
     /// The masked text of each block.
     pub texts: Vec<Arc<str>>,
@@ -66,6 +67,7 @@ struct Body<'a> {
     #[serde(borrow)]
     messages: Vec<Message<'a>>,
     stream: Option<bool>,
+    max_tokens: Option<u64>,
     cache_control: Option<Value>,
     tool_choice: Option<Value>,
     thinking: Option<Value>,
@@ -144,7 +146,8 @@ impl Reader {
             body.output_config.as_ref().and_then(|config| config.get("format")).filter(|format| format.is_object());
         let settings = hash_of(&(&body.tool_choice, &body.thinking, effort));
         let view = View { model: body.model, settings, ..View::default() };
-        let mut parsed = Parsed { view, stream: body.stream == Some(true), ..Parsed::default() };
+        let mut parsed =
+            Parsed { view, stream: body.stream == Some(true), max_tokens: body.max_tokens, ..Parsed::default() };
 
         let preamble = [(Place::Tools, body.tools), (Place::System, body.system)];
         let messages = body.messages.into_iter().map(|message| match message.role.as_str() {

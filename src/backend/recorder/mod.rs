@@ -145,7 +145,7 @@ impl Recorder {
 
     /// Adds a content block to a call's response. Returns the tool call that it makes, if it makes one.
     pub fn said(&mut self, call: usize, mut block: Value, unfinished: bool, ms: u64) -> Option<usize> {
-        rewrite_strings(&mut block, &|text| self.locals.conceal(text));
+        self.conceal(&mut block);
         let text = |value: &Value| CompactString::new(value.as_str().unwrap_or_default());
         let tool = (block["type"] == "tool_use" && !unfinished).then(|| {
             let (id, name, input) = (text(&block["id"]), text(&block["name"]), &block["input"]);
@@ -171,7 +171,7 @@ impl Recorder {
     /// Ends a call. The content is what [`Recorder::said`] has been given.
     pub fn close(&mut self, index: usize, mut response: Response, bill: (Charges, Count), ms: u64) -> Step {
         for value in std::iter::once(&mut response.message).chain(&mut response.error) {
-            rewrite_strings(value, &|text| self.locals.conceal(text));
+            self.conceal(value);
         }
         let ended = Some(self.moment(ms));
         let call = &mut self.trial.calls[index];
@@ -181,6 +181,17 @@ impl Recorder {
             self.roster.call_failed(call.agent);
         }
         self.journal(index)
+    }
+
+    /// Puts placeholders in a block or a message. The API's own words stay, even where a variable has the same value.
+    fn conceal(&self, value: &mut Value) {
+        let conceal = |text: &str| self.locals.conceal(text);
+        let Value::Object(fields) = value else { return rewrite_strings(value, &conceal) };
+        for (name, field) in fields {
+            if !["type", "id", "name", "role", "model", "stop_reason", "usage"].contains(&name.as_str()) {
+                rewrite_strings(field, &conceal);
+            }
+        }
     }
 
     fn journal(&mut self, call: usize) -> Step {
@@ -225,5 +236,8 @@ impl Recorder {
         let totals: FxHashMap<_, _> =
             trial.results.iter().flatten().map(|result| (result.agent, result.total_cost_usd)).collect();
         trial.client_cost_usd = if totals.is_empty() { None } else { totals.into_values().sum() };
+        if trial.calls.is_empty() && trial.client_cost_usd.is_some_and(|usd| !usd.is_zero()) {
+            trial.ending = Ending::Failed("the client spent money on calls that went around the gateway".to_owned());
+        }
     }
 }

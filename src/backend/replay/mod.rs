@@ -43,10 +43,12 @@ pub struct Replay<'a> {
     remeter: Remeter,
     now_ms: u64,
     writing: Option<Written>,
+    /// A request whose prompts have changed gets no recorded tool call.
+    guards_prompts: bool,
 }
 
 impl<'a> Replay<'a> {
-    pub fn new(recording: &'a Trial) -> Self {
+    pub fn new(recording: &'a Trial, guards_prompts: bool) -> Self {
         let orders = recorded_order(recording).into_iter().map(VecDeque::from).collect();
         let (turnstiles, printed, arrived, playing, held, abandoned, remeter) = Default::default();
         let cast = Cast::new(recording);
@@ -63,6 +65,7 @@ impl<'a> Replay<'a> {
             remeter,
             now_ms: 0,
             writing: None,
+            guards_prompts,
         }
     }
 }
@@ -73,7 +76,13 @@ impl Backend for Replay<'_> {
     }
 
     fn request(&mut self, recorder: &mut Recorder, agent: usize, arrival: Arrival) -> Step {
-        let original = match self.cast.place(&recorder.trial, agent, &arrival.request) {
+        let mut matched = self.cast.place(&recorder.trial, agent, &arrival.request);
+        if let Ok(call) = matched
+            && self.guards_prompts
+        {
+            matched = follow::check_prompts(self.recording, call, &arrival.request).map(|()| call);
+        }
+        let original = match matched {
             Ok(original) => original,
             // A subagent can get one more request out while the client is stopping at its cap.
             Err(_) if self.recording.ending == Ending::MaxBudget && self.awaits_last_result() => {

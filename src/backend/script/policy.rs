@@ -238,12 +238,12 @@ impl<'a> Policy<'a> {
     }
 
     fn fall_short(&mut self, agent: &Agent, tool: &str, why: &str) {
-        let expected = format!("{} can use {tool}, which the script needs", agent.agent_type);
+        let expected = format!("{} can use {tool}", agent.agent_type);
         self.shortfalls.entry(expected).or_insert_with(|| why.to_owned());
     }
 
     pub fn shortfalls(&mut self) -> Vec<Check> {
-        let check = |(expected, found)| Check { expected, found, passed: false };
+        let check = |(needed, found): (String, String)| Check::of_script(&needed, found);
         std::mem::take(&mut self.shortfalls).into_iter().map(check).collect()
     }
 }

@@ -7,7 +7,7 @@ use axum::http::{HeaderMap, StatusCode, header};
 use bytes::Bytes;
 
 use super::upstream::{Upstream, strip_hop_headers};
-use super::{Exchange, Outlet};
+use crate::backend::{Exchange, Outlet};
 use crate::trial::Break;
 use crate::wire::emit;
 
@@ -45,7 +45,7 @@ pub(super) async fn forward(upstream: Arc<Upstream>, exchange: Exchange, tell: i
         Ok(response) => response,
         Err(error) => return fail(&upstream, error, outlet, tell),
     };
-    let harmless = response.headers().iter().filter(|(_, value)| !upstream.credential.is_in(value));
+    let harmless = response.headers().iter().filter(|(_, value)| !upstream.holds_secret(value.as_bytes()));
     let mut headers: HeaderMap = harmless.map(|(name, value)| (name.clone(), value.clone())).collect();
     let status = response.status();
     strip_hop_headers(&mut headers);
@@ -53,7 +53,8 @@ pub(super) async fn forward(upstream: Arc<Upstream>, exchange: Exchange, tell: i
         headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
     if !streams || !status.is_success() {
         let body = match response.bytes().await {
-            Ok(body) => upstream.scrub(body),
+            Ok(body) if status.is_success() => upstream.scrub(body),
+            Ok(body) => upstream.scrub_error(body),
             Err(error) => return fail(&upstream, error, outlet, tell),
         };
         tell(Flow::Whole { status: status.as_u16(), headers: stored(&headers), body: body.clone() });
