@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rust_decimal::prelude::ToPrimitive;
+use rust_decimal::Decimal;
 
 use super::digest::{AgentDigest, Digest};
-use crate::pricing::Prices;
+use crate::pricing::{Prices, canonical_model};
 
 /// A part that changes by less than this many tokens is rounding, or a reworded line.
 const NOISE_TOKENS: u64 = 4;
@@ -16,7 +16,7 @@ pub struct Change {
     pub agent: String,
     pub what: Difference,
     /// About what it adds to a trial, where that can be told.
-    pub usd: Option<f64>,
+    pub usd: Option<Decimal>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -50,6 +50,10 @@ impl Change {
     pub fn breaks_cache(&self) -> bool {
         matches!(self.what, Difference::CacheBreak { is_resized: true, .. })
     }
+
+    pub fn is_of_model(&self) -> bool {
+        matches!(self.what, Difference::Models { .. })
+    }
 }
 
 /// Causes come before their effects, and then the costliest first.
@@ -58,7 +62,7 @@ pub fn changes(old: &Digest, new: &Digest, prices: &Prices) -> Vec<Change> {
     let mut changes = Vec::new();
     for name in keys(&old.agents, &new.agents) {
         let (then, now) = (old.agents.get(name).unwrap_or(&absent), new.agents.get(name).unwrap_or(&absent));
-        let usd = |digest: &Digest, agent| digest.cost_of(agent, prices).if_exact()?.to_f64();
+        let usd = |digest: &Digest, agent| digest.cost_of(agent, prices).if_exact().filter(|_| !digest.lower_bound);
         let whole = usd(new, now).zip(usd(old, then)).map(|(now, then)| now - then);
         let mut add = |what, usd| changes.push(Change { agent: name.clone(), what, usd });
         let mut count = |of: &str, then: usize, now: usize, usd| {
@@ -79,14 +83,21 @@ pub fn changes(old: &Digest, new: &Digest, prices: &Prices) -> Vec<Change> {
                 None,
             );
         }
-        count("API calls", then.api_calls, now.api_calls, None);
-        count("output tokens", then.tokens().output as usize, now.tokens().output as usize, None);
+        // The difference from a lower bound has no known size, or even sign.
+        if !old.lacks_calls && !new.lacks_calls {
+            count("API calls", then.api_calls, now.api_calls, None);
+        }
+        if !old.lower_bound && !new.lower_bound {
+            count("output tokens", then.tokens().output as usize, now.tokens().output as usize, None);
+        }
 
-        let models = |agent: &AgentDigest| {
-            Vec::from_iter(agent.charges.iter().map(|charge| charge.model.to_string()).collect::<BTreeSet<_>>())
-        };
-        if models(then) != models(now) {
-            add(Difference::Models { then: models(then), now: models(now) }, whole);
+        let [before, after] = [then, now].map(models);
+        if before != after && !before.is_empty() && !after.is_empty() {
+            add(Difference::Models { then: before, now: after }, whole);
+        }
+        // A log holds no requests, so nothing is known of their parts.
+        if then.parts.is_empty() || now.parts.is_empty() {
+            continue;
         }
         let sizes = |part: &String| [then, now].map(|agent| agent.parts.get(part).copied().unwrap_or(0));
         for (part, &tokens) in now.cache_breaks.iter().filter(|(part, _)| !then.cache_breaks.contains_key(*part)) {
@@ -103,10 +114,11 @@ pub fn changes(old: &Digest, new: &Digest, prices: &Prices) -> Vec<Change> {
         for part in keys(&then.parts, &now.parts) {
             let [before, after] = sizes(part);
             let rate = now.rates.get(part).or(then.rates.get(part)).or(now.rates.get(crate::wire::label::SYSTEM));
+            let rate = rate.filter(|_| whole.is_some());
             if before.abs_diff(after) >= NOISE_TOKENS {
                 add(
                     Difference::Size { part: part.clone(), then: before, now: after },
-                    rate.map(|rate| rate * (after as f64 - before as f64)),
+                    rate.map(|rate| rate.saturating_mul(Decimal::from(after) - Decimal::from(before))),
                 );
             }
         }
@@ -117,9 +129,16 @@ pub fn changes(old: &Digest, new: &Digest, prices: &Prices) -> Vec<Change> {
         Difference::Count { of, .. } if of != "output tokens" => 1,
         _ => 2,
     };
-    let weight = |change: &Change| change.usd.unwrap_or(0.0).abs();
-    changes.sort_by(|a, b| rank(a).cmp(&rank(b)).then(weight(b).total_cmp(&weight(a))));
+    let weight = |change: &Change| change.usd.unwrap_or_default().abs();
+    changes.sort_by(|a, b| rank(a).cmp(&rank(b)).then(weight(b).cmp(&weight(a))));
     changes
+}
+
+/// The models that have answered the agents of one type, however each id was spelt.
+fn models(agent: &AgentDigest) -> Vec<String> {
+    let spellings: BTreeSet<_> = agent.charges.iter().map(|charge| charge.model.as_str()).collect();
+    let models: BTreeSet<_> = spellings.into_iter().map(|model| canonical_model(model).to_string()).collect();
+    models.into_iter().collect()
 }
 
 fn keys<'a, V>(a: &'a BTreeMap<String, V>, b: &'a BTreeMap<String, V>) -> BTreeSet<&'a String> {

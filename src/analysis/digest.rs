@@ -2,22 +2,27 @@
 
 use std::collections::BTreeMap;
 
+use indexmap::IndexSet;
 use rust_decimal::Decimal;
-use rust_decimal::prelude::ToPrimitive;
 use serde::{Deserialize, Serialize};
 
+use super::layout::{Layout, allocate, input_buckets};
 use crate::meter::Meter;
 use crate::pricing::{Cost, Prices};
-use crate::trial::{Call, Count, Trial};
+use crate::trial::{Call, Run, Trial};
 use crate::wire::{Block, Charge, Kind, Outcome, Tokens, is_agent_tool, is_default};
 
-/// No price table has a long-context rate that begins below this, so smaller calls can be added up.
-const SHORT_PROMPT: u64 = 100_000;
+/// The longest prompt in a charge that is a sum. Imports and the baselines of method 0 hold such sums.
+const LONGEST_SUMMED_PROMPT: u64 = 100_000;
+/// The group of a layout that holds the API's framing. The parts follow it.
+const FRAMING: usize = 0;
 
 /// Counts and tokens are sums over the trials. It holds no dollars, so that it can be priced on any date.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Digest {
+    /// The [`crate::trial::METHOD`] of the agentfare that ran the trials.
+    pub method: u32,
     pub trials: u32,
     pub api_calls: usize,
     pub subagents: usize,
@@ -25,6 +30,9 @@ pub struct Digest {
     /// Some tokens were not counted.
     #[serde(skip_serializing_if = "is_default")]
     pub lower_bound: bool,
+    /// Some calls were not seen, so their number is a lower bound too.
+    #[serde(skip_serializing_if = "is_default")]
+    pub lacks_calls: bool,
     /// By agent type.
     pub agents: BTreeMap<String, AgentDigest>,
 }
@@ -42,10 +50,11 @@ pub struct AgentDigest {
     /// The parts that differ from one request to the next, each with the tokens that then miss the cache.
     #[serde(skip_serializing_if = "is_default")]
     pub cache_breaks: BTreeMap<String, u64>,
+    /// One for each call, since its size decides whether a price table's long-context rate applies.
     pub charges: Vec<Charge>,
     /// What one token more in each part costs a trial, in dollars, over all the calls that send it.
     #[serde(skip)]
-    pub rates: BTreeMap<String, f64>,
+    pub rates: BTreeMap<String, Decimal>,
 }
 
 /// What a block is called in an explanation.
@@ -60,75 +69,144 @@ fn part(block: &Block) -> String {
     }
 }
 
+/// What each part of one agent type's requests has cost.
+#[derive(Default)]
+struct PartCosts {
+    names: IndexSet<String>,
+    /// By the group of the layout.
+    costs: Vec<Decimal>,
+}
+
+impl PartCosts {
+    fn group(&mut self, block: &Block) -> usize {
+        FRAMING + 1 + self.names.insert_full(part(block)).0
+    }
+
+    fn add(&mut self, call: &Call, layout: &Layout, prices: &Prices) {
+        self.costs.resize(self.names.len() + 1, Decimal::ZERO);
+        for charge in &call.charges {
+            let Some(rates) = prices.rates(charge, None) else { continue };
+            for (billed, rate) in input_buckets(charge.tokens, &rates) {
+                let positions = layout.scaled(billed.clone(), charge.tokens.prompt());
+                let weights: Vec<_> = (0..self.costs.len()).map(|group| layout.between(group, &positions)).collect();
+                allocate(&mut self.costs, billed.end - billed.start, rate, &weights);
+            }
+        }
+    }
+
+    fn of(&self, part: &str) -> Option<Decimal> {
+        self.costs.get(FRAMING + 1 + self.names.get_index_of(part)?).copied()
+    }
+}
+
+/// One agent's latest request.
+#[derive(Default)]
+struct History<'a> {
+    call: Option<usize>,
+    blocks: Vec<&'a Block>,
+    /// Two stretches for each block: its framing and its content.
+    layout: Layout,
+}
+
+impl<'a> History<'a> {
+    /// Moves on to the request of the call `index`, at a cost that depends only on what that adds. Returns the block
+    /// at which it departs from the prefix that the last request cached, if it does.
+    fn advance(&mut self, trial: &'a Trial, index: usize, costs: &mut PartCosts, prices: &Prices) -> Option<usize> {
+        let call = &trial.calls[index];
+        let request = call.request.as_ref()?;
+        let last = self.call.replace(index);
+        let continues = last.is_some_and(|last| request.base == Some(last) && trial.calls[last].model == call.model);
+        let kept = if continues { request.kept.min(self.blocks.len()) } else { 0 };
+        let added = if continues { request.added.iter().collect() } else { trial.blocks(index) };
+        let changed = self.blocks[kept..].iter().zip(&added).position(|(then, now)| then.exact != now.exact);
+        self.blocks.truncate(kept);
+        self.layout.truncate(2 * kept);
+        let meter = Meter::new(&call.model, prices);
+        for block in added {
+            let content = meter.content(block.kind, block.size);
+            self.layout.push(FRAMING, meter.block(self.blocks.len(), block) - content);
+            self.layout.push(costs.group(block), content);
+            self.blocks.push(block);
+        }
+        let markers = &trial.calls[last?].request.as_ref()?.markers;
+        Some(kept + changed?).filter(|&at| markers.iter().any(|marker| marker.block >= at))
+    }
+}
+
 impl Digest {
-    /// The digest of the complete ones among `trials`, if there are any.
-    pub fn of<'a>(trials: impl IntoIterator<Item = &'a Trial>, prices: &Prices) -> Option<Self> {
-        let mut digest = Self { results: Some(0), ..Self::default() };
+    /// The digest of a variant's complete trials, if it has any.
+    pub fn of(run: &Run, variant: &str, prices: &Prices) -> Option<Self> {
+        let mut digest = Self { method: run.provenance.method, results: Some(0), ..Self::default() };
         let mut openings = BTreeMap::new();
-        let mut part_costs = BTreeMap::<(String, String), f64>::new();
-        for trial in trials.into_iter().filter(|trial| trial.is_complete()) {
-            digest.trials += 1;
-            digest.subagents += trial.agents.iter().filter(|agent| agent.role.is_subagent()).count();
-            digest.results = digest.results.zip(trial.results.as_ref()).map(|(sum, results)| sum + results.len());
-            digest.lower_bound |= trial.cost(prices).bound == crate::pricing::Bound::AtLeast;
-            trial
-                .agents
-                .iter()
-                .for_each(|agent| digest.agents.entry(agent.agent_type.to_string()).or_default().agents += 1);
-            let mut last_blocks = vec![Vec::new(); trial.agents.len()];
+        let mut part_costs = BTreeMap::<&str, PartCosts>::new();
+        for trial in run.trials_of(variant).filter(|trial| trial.is_complete()) {
+            digest.add_counts(trial);
+            let mut histories: Vec<_> = trial.agents.iter().map(|_| History::default()).collect();
             for (index, call) in trial.calls.iter().enumerate() {
                 let agent_type = trial.agents[call.agent].agent_type.as_str();
-                let agent = digest.agents.entry(agent_type.to_owned()).or_default();
-                digest.api_calls += usize::from(call.is_request());
+                let agent = digest.agent(agent_type);
                 agent.api_calls += usize::from(call.is_request());
-                call.charges.iter().for_each(|charge| agent.add(charge));
-
-                let (blocks, meter) = (trial.blocks(index), Meter::new(&call.model, prices));
-                let earlier = std::mem::replace(&mut last_blocks[call.agent], blocks.clone());
-                let changed = match earlier.is_empty() {
+                agent.charges.extend_from_slice(&call.charges);
+                if call.request.is_none() {
+                    continue;
+                }
+                let (history, costs) = (&mut histories[call.agent], part_costs.entry(agent_type).or_default());
+                let is_first = history.blocks.is_empty();
+                let mut changed = history.advance(trial, index, costs, prices);
+                if is_first {
                     // Conversations of one type can share their tools and system prompt, across trials too.
-                    true => openings
-                        .insert(agent_type, blocks.clone())
-                        .and_then(|other| first_change(&other, &blocks, true)),
-                    false => first_change(&earlier, &blocks, false),
-                };
+                    let other = openings.insert(agent_type, history.blocks.clone());
+                    changed = other.and_then(|other| changed_preamble(&other, &history.blocks));
+                }
                 if let Some(at) = changed {
-                    let missed = (at..blocks.len()).map(|place| meter.block(place, blocks[place])).sum::<u64>();
-                    agent
-                        .cache_breaks
-                        .entry(part(blocks[at]))
-                        .and_modify(|most| *most = missed.max(*most))
-                        .or_insert(missed);
+                    let missed = history.layout.tokens() - history.layout.start_of(2 * at);
+                    let most = agent.cache_breaks.entry(part(history.blocks[at])).or_default();
+                    *most = missed.max(*most);
                 }
-                for (block, usd) in blocks.iter().zip(block_costs(call, &blocks, &meter, prices)) {
-                    *part_costs.entry((agent_type.to_owned(), part(block))).or_default() += usd;
-                }
+                costs.add(call, &history.layout, prices);
             }
-            digest.add_parts(trial, &last_blocks, prices);
+            digest.add_parts(trial, &histories, prices);
         }
         for (name, agent) in &mut digest.agents {
-            agent.parts.values_mut().for_each(|tokens| *tokens /= agent.agents.max(1) as u64);
+            digest.api_calls += agent.api_calls;
+            for tokens in agent.parts.values_mut() {
+                *tokens /= agent.agents.max(1) as u64;
+            }
             agent.parts.retain(|_, tokens| *tokens > 0);
             let rate = |(part, tokens): (&String, &u64)| {
-                let usd = part_costs.get(&(name.clone(), part.clone()))?;
-                Some((part.clone(), usd / f64::from(digest.trials) / *tokens as f64))
+                let usd = part_costs.get(name.as_str())?.of(part)?;
+                Some((part.clone(), usd / Decimal::from(digest.trials) / Decimal::from(*tokens)))
             };
             agent.rates = agent.parts.iter().filter_map(rate).collect();
         }
         (digest.trials > 0).then_some(digest)
     }
 
-    /// Adds each agent's last request, which holds all that it was sent, and its tools' errors.
-    fn add_parts(&mut self, trial: &Trial, last_blocks: &[Vec<&Block>], prices: &Prices) {
-        for (index, (agent, blocks)) in trial.agents.iter().zip(last_blocks).enumerate() {
-            let Some(call) = trial.calls.iter().rfind(|call| call.agent == index) else { continue };
-            let (meter, parts) = (
-                Meter::new(&call.model, prices),
-                &mut self.agents.entry(agent.agent_type.to_string()).or_default().parts,
-            );
-            blocks
-                .iter()
-                .for_each(|block| *parts.entry(part(block)).or_default() += meter.content(block.kind, block.size));
+    fn agent(&mut self, agent_type: &str) -> &mut AgentDigest {
+        self.agents.entry(agent_type.to_owned()).or_default()
+    }
+
+    /// Adds each agent's last request, which holds all that it was sent.
+    fn add_parts(&mut self, trial: &Trial, histories: &[History], prices: &Prices) {
+        for (agent, history) in trial.agents.iter().zip(histories) {
+            let Some(call) = history.call else { continue };
+            let meter = Meter::new(&trial.calls[call].model, prices);
+            let parts = &mut self.agent(&agent.agent_type).parts;
+            for block in &history.blocks {
+                *parts.entry(part(block)).or_default() += meter.content(block.kind, block.size);
+            }
+        }
+    }
+
+    /// Adds a trial's agents, its results and its tools' errors.
+    fn add_counts(&mut self, trial: &Trial) {
+        self.trials += 1;
+        self.subagents += trial.agents.iter().filter(|agent| agent.role.is_subagent()).count();
+        self.results = self.results.zip(trial.results.as_ref()).map(|(sum, results)| sum + results.len());
+        self.lower_bound |= !trial.is_counted();
+        self.lacks_calls |= !trial.has_every_call();
+        for agent in &trial.agents {
+            self.agent(&agent.agent_type).agents += 1;
         }
         for tool in &trial.tools {
             let what = if is_agent_tool(&tool.name) { "spawns".to_owned() } else { format!("calls to {}", tool.name) };
@@ -139,7 +217,7 @@ impl Digest {
                 _ => continue,
             };
             let caller = &trial.agents[trial.calls[tool.call].agent].agent_type;
-            *self.agents.entry(caller.to_string()).or_default().errors.entry(error).or_default() += 1;
+            *self.agent(caller).errors.entry(error).or_default() += 1;
         }
     }
 
@@ -153,58 +231,33 @@ impl Digest {
         if self.lower_bound { counted + Cost::UNCOUNTED } else { counted }
     }
 
-    /// What the agents of one type cost in a trial.
+    /// What the counted calls of the agents of one type cost in a trial.
     pub fn cost_of(&self, agent: &AgentDigest, prices: &Prices) -> Cost {
-        let sum: Cost = agent.charges.iter().map(|charge| prices.cost(charge, None)).sum();
+        let mut sum = prices.total(agent.charges.iter().map(|charge| (charge, None)));
+        if agent.charges.iter().any(|charge| may_hide_long_context(charge, prices)) {
+            sum += Cost::UNCOUNTED;
+        }
         Cost { known: sum.known / Decimal::from(self.trials.max(1)), ..sum }
     }
 }
 
 impl AgentDigest {
-    fn add(&mut self, charge: &Charge) {
-        let summed = charge.summed || charge.tokens.prompt() <= SHORT_PROMPT;
-        if !(summed && self.charges.iter_mut().any(|sum| sum.absorb(charge))) {
-            self.charges.push(Charge { summed, ..charge.clone() });
-        }
-    }
-
     pub fn tokens(&self) -> Tokens {
         self.charges.iter().map(|charge| charge.tokens).sum()
     }
 }
 
-/// Where `blocks` stop beginning like `earlier`. Across conversations only the same part of the preamble counts,
-/// and not the values that the CLI itself varies.
-fn first_change(earlier: &[&Block], blocks: &[&Block], across: bool) -> Option<usize> {
-    let differs =
-        |(then, now): (&&Block, &&Block)| if across { then.hash != now.hash } else { then.exact != now.exact };
-    let at = earlier.iter().zip(blocks).position(differs)?;
-    (!across || (blocks[at].kind.is_preamble() && earlier[at].label == blocks[at].label)).then_some(at)
+/// Whether `charge` is a sum in which a call could have been long enough for a higher rate.
+fn may_hide_long_context(charge: &Charge, prices: &Prices) -> bool {
+    charge.summed && {
+        let tokens = Tokens { input: charge.tokens.prompt().min(LONGEST_SUMMED_PROMPT), ..Tokens::default() };
+        prices.rates(&Charge { tokens, summed: false, ..charge.clone() }, None) != prices.rates(charge, None)
+    }
 }
 
-/// What each block of a request cost, by whether it lay in the part that was read, written or plain input.
-fn block_costs(call: &Call, blocks: &[&Block], meter: &Meter, prices: &Prices) -> Vec<f64> {
-    let Some((charge, rates)) = call
-        .charges
-        .first()
-        .filter(|_| call.count != Count::Unknown)
-        .and_then(|charge| Some((charge, prices.rates(charge, None)?)))
-    else {
-        return Vec::new();
-    };
-    let ([input, _, read, short, long], tokens) = (rates.map(|rate| rate.to_f64().unwrap_or(0.0)), charge.tokens);
-    let sizes: Vec<_> = blocks.iter().enumerate().map(|(place, block)| meter.block(place, block) as f64).collect();
-    let scale = tokens.prompt() as f64 / sizes.iter().sum::<f64>().max(1.0);
-    let zones = [(tokens.cache_read, read), (tokens.cache_write_1h, long), (tokens.cache_write_5m, short)];
-    let mut before = 0.0;
-    let cost = |(size, block): (f64, &&Block)| {
-        let mut middle = (before + size / 2.0) * scale;
-        before += size;
-        let zone = zones.iter().find(|(length, _)| {
-            middle -= *length as f64;
-            middle < 0.0
-        });
-        meter.content(block.kind, block.size) as f64 * zone.map_or(input, |(_, rate)| *rate)
-    };
-    sizes.iter().copied().zip(blocks).map(cost).collect()
+/// Where one conversation's first request differs from another's, if that is in the same part of the preamble.
+/// The values that the CLI itself varies do not count.
+fn changed_preamble(other: &[&Block], blocks: &[&Block]) -> Option<usize> {
+    let at = other.iter().zip(blocks).position(|(then, now)| then.hash != now.hash)?;
+    (blocks[at].kind.is_preamble() && other[at].label == blocks[at].label).then_some(at)
 }

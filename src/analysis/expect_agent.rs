@@ -1,7 +1,7 @@
 //! The expectations of single agents, which rest on what the client sent and did.
 
 use super::expect::bound;
-use crate::scenario::{ExpectOfAgent, names_model};
+use crate::scenario::{ExpectOfAgent, ToolRule, names_model};
 use crate::trial::{Call, Check, Trial};
 use crate::wire::{Block, Fact, Outcome};
 
@@ -23,7 +23,8 @@ impl<'a> Evidence<'a> {
     }
 
     fn is_offered(&self, tool: &str) -> Option<bool> {
-        self.holds(|block| block.kind.is_definition() && block.label == tool)
+        let rule: ToolRule = tool.parse().ok()?;
+        self.holds(|block| block.kind.is_definition() && rule.covers(&block.label))
     }
 
     fn was_sent(&self, text: &str) -> Option<bool> {
@@ -35,12 +36,20 @@ impl<'a> Evidence<'a> {
         (!self.blocks.is_empty()).then(|| self.blocks.iter().any(|block| is_it(block)))
     }
 
-    /// Whether a call to `tool` was refused, or else whether one ran. A call that never came back could be either.
+    /// Whether a call that the pattern `tool` matches was refused, or else whether one ran. A call that never came
+    /// back could be either, and one whose input does not tell could match or not.
     fn called(&self, tool: &str, refused: bool) -> Option<bool> {
-        let own =
-            self.trial.tools.iter().filter(|call| call.name == tool && self.trial.calls[call.call].agent == self.agent);
-        let outcomes: Vec<_> = own.map(|call| call.outcome.map(Outcome::is_refusal)).collect();
-        if outcomes.contains(&Some(refused)) { Some(true) } else { (!outcomes.contains(&None)).then_some(false) }
+        let rule: ToolRule = tool.parse().ok()?;
+        let mut found = Some(false);
+        for call in self.trial.tools.iter().filter(|call| self.trial.calls[call.call].agent == self.agent) {
+            let ended_so = call.outcome.map(|outcome| Outcome::is_refusal(outcome) == refused);
+            match (rule.matches(&call.name, self.trial.input_of(call)), ended_so) {
+                (Some(true), Some(true)) => return Some(true),
+                (Some(false), _) | (_, Some(false)) => {}
+                _ => found = None,
+            }
+        }
+        found
     }
 
     fn answered(&self) -> impl DoubleEndedIterator<Item = &&'a Call> {

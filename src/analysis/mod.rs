@@ -6,6 +6,7 @@ mod changes;
 mod digest;
 mod expect;
 mod expect_agent;
+mod layout;
 mod metrics;
 mod row;
 mod spending;

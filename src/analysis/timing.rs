@@ -59,7 +59,7 @@ pub fn is_timed(call: &Call) -> bool {
 
 /// When the first result message came.
 pub fn first_result_ms(trial: &Trial) -> Option<u64> {
-    Some(trial.results.as_ref()?.first()?.at.ms).filter(|_| trial.duration_ms.is_some())
+    trial.duration_ms.and(Some(trial.results.as_ref()?.first()?.at.ms))
 }
 
 /// Which result message holds the answer: the last with any text.
@@ -69,5 +69,5 @@ pub fn answering_result(trial: &Trial) -> Option<usize> {
 
 /// When the answer came.
 pub fn answer_ms(trial: &Trial) -> Option<u64> {
-    Some(trial.results.as_ref()?[answering_result(trial)?].at.ms).filter(|_| trial.duration_ms.is_some())
+    trial.duration_ms.and(Some(trial.results.as_ref()?[answering_result(trial)?].at.ms))
 }

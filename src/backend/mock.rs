@@ -11,7 +11,7 @@ use crate::clock::{Agenda, Ledger, ToolKind, startup_ms, tool_ms};
 use crate::pricing::Prices;
 use crate::scenario::{Script, Settings};
 use crate::trial::{Break, Count, Ending, Moment, Response, Role, Said, Trial};
-use crate::wire::{Charge, Charges, Fact, Kind, is_agent_tool, unanswered};
+use crate::wire::{Charges, Fact, Kind, is_agent_tool, unanswered};
 
 #[derive(Clone, Copy, Debug)]
 enum Due {
@@ -96,7 +96,7 @@ impl<'a> Mock<'a> {
             .map(|(ms, say)| Said { at: Moment::at(*ms), block: say.block(), unfinished: false })
             .collect();
         let charges =
-            (!reply.missing_model).then(|| Charge::new(record.model.clone(), reply.tokens)).into_iter().collect();
+            (!reply.missing_model).then(|| record.terms().charge(&record.model, reply.tokens)).into_iter().collect();
         self.playing.insert(call, (Playback::new(arrival.exchange.outlet, response, arrival.request.stream), charges));
         let blocks = reply.says.iter().enumerate().map(|(index, (ms, _))| (*ms, Due::Block { call, index }));
         Ok(blocks.chain([(reply.ended_ms, Due::End { call })]).collect())

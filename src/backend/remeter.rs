@@ -3,10 +3,12 @@
 //! The recorded and the replayed requests each go through the estimate and a cache model of their own, and the
 //! difference between the two is added to what was recorded. What has not changed keeps its measured tokens.
 
+use rustc_hash::FxHashMap;
+
 use crate::meter::{Cache, Meter, Prefix};
 use crate::pricing::Prices;
 use crate::trial::{Call, Count, Trial};
-use crate::wire::{Charge, Charges, Tokens};
+use crate::wire::{Block, Charge, Charges, Size, Tokens};
 
 #[derive(Default)]
 pub(super) struct Remeter {
@@ -20,13 +22,21 @@ impl Remeter {
         let (recorded, call) = (&recording.calls[original], &trial.calls[index]);
         let unchanged = (recorded.charges.clone(), recorded.count.clone());
         let Some(first) = recorded.charges.first() else { return unchanged };
-        let then = modelled(&mut self.then, recording, original, recorded);
-        let now = modelled(&mut self.now, trial, index, recorded);
-        if is_rounding(then, now) && recorded.model == call.model {
+        // What is sent again unchanged adds nothing, even if an older agentfare estimated it otherwise.
+        let sizes = trial.blocks(index).into_iter().map(|block| (block.exact, block.size)).collect();
+        let then = modelled(&mut self.then, recording, original, recorded, &sizes);
+        let now = modelled(&mut self.now, trial, index, recorded, &sizes);
+        let terms = call.terms();
+        if is_rounding(then, now) && recorded.model == call.model && recorded.terms() == terms {
             return unchanged;
         }
         let mut charges = recorded.charges.clone();
         charges[0] = Charge { tokens: shifted(first.tokens, then, now), ..first.clone() };
+        if recorded.terms() != terms {
+            for charge in &mut charges {
+                (charge.fast, charge.us_only) = (terms.fast, terms.us_only);
+            }
+        }
         if recorded.model != call.model {
             charges
                 .iter_mut()
@@ -50,10 +60,13 @@ fn is_rounding(then: Tokens, now: Tokens) -> bool {
 }
 
 /// What the model bills for a call's request, at the times of `recorded`.
-fn modelled(cache: &mut Cache, trial: &Trial, index: usize, recorded: &Call) -> Tokens {
+fn modelled(cache: &mut Cache, trial: &Trial, index: usize, recorded: &Call, sizes: &FxHashMap<u64, Size>) -> Tokens {
     let call = &trial.calls[index];
     let Some(request) = &call.request else { return Tokens::default() };
-    let prefix = Prefix::of(Meter::new(&call.model, Prices::built_in()), request.settings, trial.blocks(index));
+    let mut prefix = Prefix::new(Meter::new(&call.model, Prices::built_in()), request.settings);
+    for block in trial.blocks(index) {
+        prefix.push(&Block { size: sizes.get(&block.exact).copied().unwrap_or(block.size), ..block.clone() });
+    }
     cache.bill(&prefix, &request.markers, recorded.sent.ms, |_| recorded.begun_ms.unwrap_or(recorded.sent.ms))
 }
 

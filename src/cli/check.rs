@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::backend::ClientArgs;
 use super::output::TableArgs;
@@ -53,6 +53,15 @@ pub async fn run(args: Args) -> Result<Exit> {
     let known = || scenarios.iter().flat_map(|(_, scenario)| &scenario.variants).map(|variant| variant.name.as_str());
     for name in &args.variants {
         ensure!(known().any(|known| known == name), crate::scenario::unknown("variant", name, known()));
+    }
+    for (path, scenario) in &scenarios {
+        let named = scenario
+            .variants
+            .iter()
+            .filter(|variant| args.variants.is_empty() || args.variants.contains(&variant.name));
+        for variant in named {
+            variant.ensure_known_models(&prices).with_context(|| format!("cannot check {}", path.display()))?;
+        }
     }
     // Written first too, so that a bad path is found before the work and no stale verdict outlives a crash.
     let write_junit = |checked: &[_]| {

@@ -9,9 +9,9 @@ use super::compare::{FIGURES, explanation, figures, row_json};
 use super::text::{count, plural};
 use super::{Format, Report, Table, json, provenance};
 use crate::backend::ANTHROPIC;
-use crate::pricing::Prices;
+use crate::pricing::{Bound, Prices};
 use crate::study::{Checked, CheckedVariant, Problem};
-use crate::trial::{Count, FORMAT, Provenance, Source};
+use crate::trial::{Count, FORMAT, METHOD, Provenance, Source};
 
 fn sentence(problem: &Problem) -> String {
     match problem {
@@ -28,6 +28,10 @@ fn sentence(problem: &Problem) -> String {
         Problem::Cost { rise: None, .. } => {
             "the cost is unknown, so it cannot be held to its baseline: --prices adds a model's price".to_owned()
         }
+        Problem::UncertainCost { then, now } => {
+            format!("the cost went from {then} to {now}, which does not show that it is within the tolerance")
+        }
+        Problem::Model => "an agent runs on another model than in the baseline".to_owned(),
         Problem::CacheBreak => "a changing value now breaks the prompt cache".to_owned(),
         Problem::NothingToCheck => "there is nothing to check: it has no recording, baseline or expectation".to_owned(),
     }
@@ -48,19 +52,35 @@ fn recording_options(recorded: &Provenance) -> String {
     options
 }
 
+/// Says so if the baseline or the recording was made by an agentfare that measures otherwise.
+fn change_of_method(variant: &CheckedVariant) -> Option<&'static str> {
+    let is_compared = |problem: &Problem| !matches!(problem, Problem::Incomplete(_));
+    let method = variant.other_method().filter(|_| variant.problems.iter().any(is_compared))?;
+    Some(if method < METHOD {
+        "agentfare has changed how it measures since the recording or baseline was made. Unless you have edited it, \
+         the cause is agentfare, not the scenario"
+    } else {
+        "agentfare has changed how it measures, and the recording or baseline is from a newer one: upgrade agentfare"
+    })
+}
+
 /// What failed, what caused it, and the command to run next.
 fn account(checked: &Checked, variant: &CheckedVariant) -> Vec<String> {
-    let mut lines: Vec<_> = variant.problems.iter().map(sentence).collect();
+    let change_of_method = change_of_method(variant);
+    let mut lines: Vec<_> = change_of_method.map(str::to_owned).into_iter().collect();
+    lines.extend(variant.problems.iter().map(sentence));
     lines.extend(explanation(&variant.comparison));
     let (path, name) = (quoted(&checked.path.to_string_lossy()), quoted(&variant.comparison.variant));
     let Provenance { source, client, .. } = &variant.run.provenance;
     let claude = client.as_ref().map(|version| format!(" --claude {version}")).unwrap_or_default();
+    let next = if change_of_method.is_some() { "next, to mend it" } else { "next, if this is intended" };
     lines.push(match &variant.problems {
-        problems if problems.iter().all(Problem::is_acceptable) => format!("next, if this is intended: agentfare check {path}{claude} --accept"),
+        problems if problems.iter().all(Problem::is_acceptable) => format!("{next}: agentfare check {path}{claude} --accept"),
         problems if problems.iter().any(|problem| matches!(problem, Problem::Miss(_))) => {
             let recorded = variant.run.provenance.recording.as_deref().unwrap_or(&variant.run.provenance);
-            let (how, folder) = (recording_options(recorded), quoted(&checked.recording.to_string_lossy()));
-            format!("next, if this is intended: move recording/ away, and record again: agentfare run {path}{how}{claude} --out {folder}")
+            let (how, folder) = (recording_options(recorded), checked.recording.to_string_lossy());
+            let (folder, aside) = (quoted(&folder), quoted(&format!("{folder}.old")));
+            format!("{next}, record again: mv {folder} {aside} && agentfare run {path}{how}{claude} --out {folder}")
         }
         _ => format!("next, to see the calls: agentfare run {path} --variant {name} --backend {source}{claude} --out RUN, then agentfare report RUN --by call"),
     });
@@ -107,6 +127,9 @@ pub fn render(checked: &[Checked], prices: &Prices, format: Format) -> String {
                 scenario.name
             ));
         }
+        if passed && variant.comparison.costs(prices).is_some_and(|[_, now]| now.bound == Bound::AtLeast) {
+            closing.insert("Where a cost is only a lower bound, its counted part is held to the baseline.".to_owned());
+        }
         let flags = variant.run.trials_of(name).flat_map(|trial| &trial.flags);
         closing.extend(flags.map(|flag| format!("{} / {name}: {flag}.", scenario.name)));
         closing.extend(scenario.accepted.iter().map(|path| format!("Wrote {}.", path.display())));
@@ -130,7 +153,9 @@ fn value(checked: &[Checked], prices: &Prices) -> Value {
         row["scenario"] = scenario.name.clone().into();
         row["provenance"] = provenance(&variant.run, prices).into();
         row["check_passed"] = variant.problems.is_empty().into();
-        row["problems"] = variant.problems.iter().map(sentence).collect();
+        let cause = change_of_method(variant).map(str::to_owned);
+        row["problems"] = variant.problems.iter().map(sentence).chain(cause).collect();
+        row["next"] = (!variant.problems.is_empty()).then(|| account(scenario, variant).pop()).flatten().into();
         row
     };
     let replays = all(checked).any(|(_, variant)| variant.run.provenance.source == Source::Replay);

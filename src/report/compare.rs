@@ -1,14 +1,14 @@
 //! Two runs side by side, with what has changed and what it costs.
 
-use rust_decimal::Decimal;
+use rust_decimal::prelude::ToPrimitive;
 use serde_json::{Value, json};
 
 use super::text::{UNKNOWN, count, list, or_unknown, seconds, signed};
 use super::{Format, Report, Table, json, provenance};
 use crate::analysis::{Change, Difference, Digest};
-use crate::pricing::Prices;
+use crate::pricing::{Bound, Cost, Prices};
 use crate::study::Comparison;
-use crate::trial::Run;
+use crate::trial::{Run, Source};
 
 /// How many changes a variant gets before the rest are counted.
 const MOST_CHANGES: usize = 8;
@@ -38,8 +38,7 @@ pub(super) fn sentence(change: &Change) -> String {
         Difference::Count { of, then, now } => format!("{of} went from {} to {}", count(*then), count(*now)),
         Difference::Models { then, now } => format!("runs on {} and no longer on {}", list(now), list(then)),
     };
-    let usd =
-        change.usd.and_then(|usd| Decimal::try_from(usd).ok()).map(|usd| usd.round_dp(6)).filter(|usd| !usd.is_zero());
+    let usd = change.usd.map(|usd| usd.round_dp(6)).filter(|usd| !usd.is_zero());
     format!(
         "{}: {what}{}",
         change.agent,
@@ -59,21 +58,24 @@ pub(super) fn figures(comparison: &Comparison, prices: &Prices) -> [String; 6] {
     let sides = [&comparison.old, &comparison.new];
     let [before, now] =
         sides.map(|side| side.as_ref().map_or("none".to_owned(), |digest| digest.cost(prices).to_string()));
-    let pair = |figure: fn(&Digest) -> Option<usize>| {
+    let pair = |figure: fn(&Digest) -> Option<String>| {
         // A variant without a baseline has one figure, and one that has failed must not pass for unchanged.
         let shown = sides.into_iter().skip(usize::from(comparison.old.is_none()));
-        let means =
-            shown.map(|side| or_unknown(side.as_ref().and_then(|digest| Some(digest.mean(figure(digest)?))), count));
-        arrow(means.collect())
+        arrow(shown.map(|side| side.as_ref().and_then(figure).unwrap_or(UNKNOWN.to_owned())).collect())
     };
-    let rise = comparison.rise(prices).map(|rise| format!("{:+.1}%", rise * 100.0)).unwrap_or_default();
+    let rise = match comparison.costs(prices) {
+        Some(_) => or_unknown(comparison.rise(prices), |rise| format!("{:+.1}%", rise * 100.0)),
+        None => String::new(),
+    };
     [
         before,
         now,
         rise,
-        pair(|digest| Some(digest.api_calls)),
-        pair(|digest| Some(digest.subagents)),
-        pair(|digest| digest.results),
+        pair(|digest| {
+            Some(format!("{}{}", if digest.lacks_calls { "≥ " } else { "" }, count(digest.mean(digest.api_calls))))
+        }),
+        pair(|digest| Some(count(digest.mean(digest.subagents)))),
+        pair(|digest| Some(count(digest.mean(digest.results?)))),
     ]
 }
 
@@ -87,9 +89,14 @@ pub(super) fn row_json(comparison: &Comparison, report: &Report) -> Value {
     let absent = crate::analysis::Row::of(&comparison.variant, &[], report.prices);
     let mut row =
         json::row(report.rows.iter().find(|row| row.variant == comparison.variant).unwrap_or(&absent), report);
-    row["old_cost_usd"] = json::usd(comparison.old.as_ref().and_then(|old| old.cost(report.prices).figure()));
+    let old = comparison.old.as_ref().map(|old| old.cost(report.prices));
+    row["old_cost_usd"] = json::usd(old.and_then(|old| old.figure()));
+    row["old_cost_bound"] = old.map(|old| json::bound(old.bound)).into();
     row["cost_change"] = comparison.rise(report.prices).map(json::rounded).into();
-    let change = |change: &Change| json!({"agent": change.agent, "usd": change.usd.map(json::rounded), "text": sentence(change)});
+    let change = |change: &Change| {
+        let usd = change.usd.and_then(|usd| usd.to_f64()).map(json::rounded);
+        json!({"agent": change.agent, "usd": usd, "text": sentence(change)})
+    };
     row["changes"] = comparison.changes.iter().map(change).collect();
     row
 }
@@ -108,7 +115,8 @@ pub fn render(comparisons: &[Comparison], old: &Run, new: &Run, prices: &Prices,
     for comparison in comparisons {
         let only_row = |report: &Report| report.rows.len() == 1 && comparisons.len() == 1;
         let time = |report: &Report| {
-            report.rows.iter().find(|row| row.variant == comparison.variant || only_row(report))?.time_s().map(seconds)
+            let row = report.rows.iter().find(|row| row.variant == comparison.variant || only_row(report))?;
+            Some(or_unknown(row.time_s(), seconds))
         };
         table.row(
             std::iter::once(comparison.variant.clone())
@@ -119,6 +127,15 @@ pub fn render(comparisons: &[Comparison], old: &Run, new: &Run, prices: &Prices,
     }
     if comparisons.iter().all(|comparison| comparison.changes.is_empty() && comparison.rise(prices) == Some(0.0)) {
         table.note("Nothing has changed in the requests or the counts.");
+    }
+    let is_bound = |cost: &Cost| cost.bound == Bound::AtLeast;
+    if comparisons.iter().filter_map(|comparison| comparison.costs(prices)).any(|costs| costs.iter().any(is_bound)) {
+        table.note("Where a cost is only a lower bound, the size of the change is unknown.");
+    }
+    if old.provenance.method != new.provenance.method
+        && [old, new].iter().all(|run| run.provenance.source != Source::Import)
+    {
+        table.note("agentfare has changed how it measures between the two runs, so part of any difference is its own.");
     }
     if old.provenance.is_modelled() != new.provenance.is_modelled() {
         table.note("One side is modelled and the other measured, so part of any difference is the model's error.");

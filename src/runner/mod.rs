@@ -21,7 +21,7 @@ use crate::backend::{Budget, Upstream};
 use crate::client::Wanted;
 use crate::pricing::Prices;
 use crate::sim::Profile;
-use crate::trial::{Provenance, Run, Shard, Source};
+use crate::trial::{METHOD, Provenance, Run, Shard, Source};
 
 /// What answers as the model.
 #[derive(Clone)]
@@ -44,7 +44,7 @@ impl Backend {
             Self::Live(upstream, _) => (Source::Live, None, Some(upstream.host().to_owned())),
         };
         let client = if let Self::Sim(profile) = self { Some(profile.claude.clone()) } else { None };
-        Provenance { client, source, recording, upstream, ..Provenance::default() }
+        Provenance { method: METHOD, client, source, recording, upstream, ..Provenance::default() }
     }
 }
 

@@ -26,6 +26,10 @@ pub(super) fn simulated<'a>(scenario: &'a Scenario, options: &Options) -> Result
 pub(super) fn count_trials(scenario: &Scenario, options: &Options) -> Result<u32> {
     let mut recorded = 1;
     for variant @ Variant { name, .. } in &scenario.variants {
+        // A live run asks the CLI what each name stands for, and needs a price for all.
+        if !matches!(options.backend, Backend::Live(..)) {
+            variant.ensure_known_models(&options.prices)?;
+        }
         match &options.backend {
             Backend::Replay(recording) => {
                 recording.ensure_replayable()?;

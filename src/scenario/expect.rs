@@ -35,12 +35,12 @@ pub struct Expect {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ExpectOfAgent {
-    /// Tools that it is offered.
+    /// Tools that it is offered. Each list takes the CLI's patterns, such as `mcp__docs__*`.
     pub offered: Vec<String>,
     pub not_offered: Vec<String>,
     /// Tools that it calls, and that run.
     pub called: Vec<String>,
-    /// Tools that never run for it.
+    /// Tools that never run for it, or calls such as `Bash(rm *)`.
     pub not_called: Vec<String>,
     /// Tools that it calls, and that the client refuses to run.
     pub refused: Vec<String>,

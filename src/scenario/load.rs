@@ -31,6 +31,10 @@ impl FromStr for Override {
 }
 
 impl Override {
+    /// The parts of its key. There are none if that is not a TOML key.
+    pub(super) fn path(&self) -> Vec<String> {
+        toml_edit::Key::parse(&self.key).into_iter().flatten().map(|key| key.get().to_owned()).collect()
+    }
     /// A value that is not TOML is a text, so that `model=haiku` needs no quotes. So is any value under `env`.
     pub(super) fn source(&self) -> Source {
         let in_env = self.key.rsplit('.').nth(1) == Some("env");

@@ -5,9 +5,13 @@ mod filler;
 mod fixture;
 mod latency;
 mod load;
+mod models;
+mod overrides;
 mod resolve;
+mod rule;
 mod script;
 mod settings;
+mod shell;
 mod tree;
 mod validate;
 mod variables;
@@ -22,7 +26,9 @@ pub use filler::Padded;
 pub use fixture::{Answer, Case, Fixture};
 pub use latency::{Latency, ModelLatency, names_model};
 pub use load::{Document, FILE_NAME, Override};
+pub use models::model_alias;
 pub use resolve::Parsed;
+pub use rule::ToolRule;
 pub use script::{FollowUp, Item, Items, Listed, Round, Script, Step};
 pub use settings::{
     AgentDefinition, Auth, CommandLine, Effort, PermissionMode, Prompt, Server, SettingSource, Settings, Skills, Start,

@@ -2,12 +2,13 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use indexmap::IndexMap;
 use toml::Spanned;
 use toml::de::DeValue;
 
 use super::load::Source;
+use super::overrides::wrong_key;
 use super::tree::{self, Mistake, Table, unknown};
 use super::{Document, Fixture, Override, Scenario, Settings, Variant, validate};
 
@@ -26,6 +27,15 @@ pub struct Parsed<'a> {
 
 impl<'a> Parsed<'a> {
     pub fn resolve(&self, overrides: &[Override]) -> Result<Scenario> {
+        let tools_in_file = |name: &str| {
+            let tools = self.file(Some(name)).into_iter().flat_map(|file| self.fixtures[file - 1].keys());
+            tools.map(String::as_str).collect()
+        };
+        for set in overrides {
+            if let Some(message) = wrong_key(set, overrides, &self.tables[0], tools_in_file) {
+                bail!("--set {}: {message}", set.key);
+            }
+        }
         let overrides: Vec<_> = overrides.iter().map(Override::source).collect();
         let variants = self.variants(&overrides).map_err(|mistake| {
             let files = self.document.sources.iter().map(|(_, source)| source);
@@ -41,7 +51,7 @@ impl<'a> Parsed<'a> {
     {
         let mut base: Table<'s> = self.tables[0].clone();
         for (number, source) in (self.tables.len()..).zip(overrides) {
-            overlay(&mut base, &tree::parse(&source.text, number)?);
+            overlay(&mut base, &tree::parse(&source.text, number)?)?;
         }
         if base.contains_key("extends") {
             return Err(Mistake {
@@ -59,44 +69,59 @@ impl<'a> Parsed<'a> {
             });
         }
         let names: Vec<&str> = listed.keys().map(|name| name.get_ref().as_ref()).collect();
-        if names.is_empty() {
-            return Ok(vec![self.variant(ONLY_VARIANT, &base, &[], &[ONLY_VARIANT])?]);
+        let mut lineages = Vec::with_capacity(names.len());
+        for name in names {
+            lineages.push((name, lineage(listed, name)?));
         }
-        names.iter().map(|name| self.variant(name, &base, &lineage(listed, name)?, &names)).collect()
+        if lineages.is_empty() {
+            lineages.push((ONLY_VARIANT, Vec::new()));
+        }
+        let variants = lineages.iter().map(|(name, lineage)| self.variant(name, &base, lineage));
+        let variants: Vec<_> = variants.collect::<Result<_, _>>()?;
+        for (variant, (_, lineage)) in variants.iter().zip(&lineages) {
+            if let Err((path, message)) = validate::check(variant, &variants) {
+                let path: Vec<_> = path.iter().map(String::as_str).collect();
+                return Err(Mistake { span: tree::locate(&self.written(&base, lineage, |_| true)?, &path), message });
+            }
+        }
+        Ok(variants)
     }
 
-    fn variant<'s>(
+    /// A variant's keys as one table, with the fixture files of the `wanted` servers.
+    fn written<'s>(
         &self,
-        name: &str,
         base: &Table<'s>,
         lineage: &[&Table<'s>],
-        names: &[&str],
-    ) -> Result<Variant, Mistake>
+        wanted: fn(&DeValue) -> bool,
+    ) -> Result<Table<'s>, Mistake>
     where
         'a: 's,
     {
-        let written = |wanted: fn(&DeValue) -> bool| {
-            let mut table = base.clone();
-            lineage.iter().rev().for_each(|layer| overlay(&mut table, layer));
-            table.remove("extends");
-            if let Some(DeValue::Table(servers)) = table.get_mut("mcp").map(Spanned::get_mut) {
-                let servers = servers.iter_mut().map(|(_, server)| server.get_mut());
-                servers.filter(|server| wanted(server)).for_each(|server| self.add_fixtures(server));
+        let mut table = base.clone();
+        for layer in lineage.iter().rev() {
+            overlay(&mut table, layer)?;
+        }
+        table.remove("extends");
+        if let Some(DeValue::Table(servers)) = table.get_mut("mcp").map(Spanned::get_mut) {
+            for server in servers.iter_mut().map(|(_, server)| server.get_mut()).filter(|server| wanted(server)) {
+                self.add_fixtures(server)?;
             }
-            table
-        };
+        }
+        Ok(table)
+    }
+
+    fn variant<'s>(&self, name: &str, base: &Table<'s>, lineage: &[&Table<'s>]) -> Result<Variant, Mistake>
+    where
+        'a: 's,
+    {
         // A fixture file is large, so it is read again only where the scenario changes its tools.
-        let mut settings: Settings = tree::deserialize(written(|server| server.get("tools").is_some()))?;
+        let mut settings: Settings =
+            tree::deserialize(self.written(base, lineage, |server| server.get("tools").is_some())?)?;
         for server in settings.mcp.values_mut().filter(|server| server.tools.is_empty()) {
             let file = self.file(server.fixtures.as_deref().and_then(Path::to_str));
             server.tools = file.map(|file| self.fixtures[file - 1].clone()).unwrap_or_default();
         }
-        let variant = Variant::new(name, &self.document.folder, settings);
-        validate::check(&variant, names).map_err(|(path, message)| Mistake {
-            span: tree::locate(&written(|_| true), &path.iter().map(String::as_str).collect::<Vec<_>>()),
-            message,
-        })?;
-        Ok(variant)
+        Ok(Variant::new(name, &self.document.folder, settings))
     }
 
     /// The number of the source that the scenario knows as `name`.
@@ -105,23 +130,24 @@ impl<'a> Parsed<'a> {
     }
 
     /// Lays a server's own keys over those of its fixture file.
-    fn add_fixtures<'s>(&self, server: &mut DeValue<'s>)
+    fn add_fixtures<'s>(&self, server: &mut DeValue<'s>) -> Result<(), Mistake>
     where
         'a: 's,
     {
         let file = self.file(server.get("fixtures").and_then(|name| name.get_ref().as_str()));
         if let (Some(file), DeValue::Table(server)) = (file, server) {
             let own = std::mem::replace(server, self.tables[file].clone());
-            tree::merge(server, &own);
+            tree::merge(server, &own)?;
         }
+        Ok(())
     }
 }
 
-fn overlay<'a>(base: &mut Table<'a>, over: &Table<'a>) {
+fn overlay<'a>(base: &mut Table<'a>, over: &Table<'a>) -> Result<(), Mistake> {
     if TASK_KEYS.iter().any(|key| over.contains_key(*key)) {
         TASK_KEYS.iter().for_each(|key| drop(base.remove(*key)));
     }
-    tree::merge(base, over);
+    tree::merge(base, over)
 }
 
 fn as_table<'t, 'a>(value: &'t Spanned<DeValue<'a>>) -> Result<&'t Table<'a>, Mistake> {

@@ -89,6 +89,15 @@ pub fn unknown<'a>(what: &str, given: &str, known: impl IntoIterator<Item = &'a 
     }
 }
 
+/// Whether `given` is none of `known`, but one slip of the hand from one of them.
+pub(super) fn is_misspelt<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> bool {
+    let known: Vec<_> = known.into_iter().collect();
+    let is_near = |name: &&str| {
+        name.len().abs_diff(given.len()) <= 4 && strsim::osa_distance(&given.to_lowercase(), &name.to_lowercase()) <= 1
+    };
+    !known.contains(&given) && known.iter().any(is_near)
+}
+
 /// Parses the source with this number.
 pub(super) fn parse(text: &str, source: usize) -> Result<Table<'_>, Mistake> {
     let offset = source * SOURCE_RANGE;
@@ -130,18 +139,27 @@ fn shift_value(value: Spanned<DeValue<'_>>, offset: usize) -> Spanned<DeValue<'_
 }
 
 /// Lays `over` on `base`. Tables merge, and anything else is replaced.
-pub(super) fn merge<'a>(base: &mut Table<'a>, over: &Table<'a>) {
+pub(super) fn merge<'a>(base: &mut Table<'a>, over: &Table<'a>) -> Result<(), Mistake> {
     for (key, value) in over {
         match (base.get_mut(key).map(Spanned::get_mut), value.get_ref()) {
-            (Some(DeValue::Table(base)), DeValue::Table(over)) => merge(base, over),
+            (Some(DeValue::Table(base)), DeValue::Table(over)) => merge(base, over)?,
             // `--set script.steps.0.repeat=3` reaches into a list.
             (Some(DeValue::Array(items)), DeValue::Table(over))
-                if over.keys().all(|key| is_index(key.get_ref(), items.len())) =>
+                if over.keys().all(|key| key.get_ref().parse::<i64>().is_ok()) =>
             {
+                let length = items.len();
                 for (index, value) in over {
-                    let item = &mut items.as_mut()[index.get_ref().parse::<usize>().unwrap_or(0)];
+                    let item = index.get_ref().parse().ok().and_then(|index: usize| items.as_mut().get_mut(index));
+                    let item = item.ok_or_else(|| Mistake {
+                        span: Some(index.span()),
+                        message: format!(
+                            "`{}` has no entry {}: its length is {length}, and the first entry is 0",
+                            key.get_ref(),
+                            index.get_ref()
+                        ),
+                    })?;
                     match (item.get_mut(), value.get_ref()) {
-                        (DeValue::Table(base), DeValue::Table(over)) => merge(base, over),
+                        (DeValue::Table(base), DeValue::Table(over)) => merge(base, over)?,
                         _ => *item = value.clone(),
                     }
                 }
@@ -149,10 +167,7 @@ pub(super) fn merge<'a>(base: &mut Table<'a>, over: &Table<'a>) {
             _ => drop(base.insert(key.clone(), value.clone())),
         }
     }
-}
-
-fn is_index(key: &str, length: usize) -> bool {
-    key.parse().is_ok_and(|index: usize| index < length)
+    Ok(())
 }
 
 /// Where the value at `path` was written, or failing that the nearest one above it.

@@ -97,7 +97,7 @@ impl<'a> Composer<'a> {
             (None | Some("inherit"), Some(parent)) => parent.clone(),
             (Some(named), Some(parent)) if names_model(named, parent) => parent.clone(),
             (named, _) => {
-                let named = named.unwrap_or_default().trim_end_matches("[1m]");
+                let named = named.filter(|named| *named != "default").unwrap_or_default().trim_end_matches("[1m]");
                 let redirected = self.settings.env.get(&format!("ANTHROPIC_DEFAULT_{}_MODEL", named.to_uppercase()));
                 redirected.or(self.profile.aliases.get(named)).map_or(named, String::as_str).into()
             }
@@ -125,14 +125,14 @@ impl<'a> Composer<'a> {
         let tools = opening.iter().chain(&deferred).map(|tool| self.offered(&tool.label)).collect();
         let offers = |tool: &str| opening.iter().any(|block| block.label == tool);
         let (delegates, has_others) = (offers(AGENT_TOOL), offers(OTHER_TOOLS));
-        let frame_if = |applies: bool, frame| if applies { shape.frame(frame) } else { Size::default() };
         let is_preset = !is_subagent && settings.system_prompt.is_none();
         let (prompt, frame) = match definition {
             Some(agent) => (agent.prompt.clone(), shape.frame(Frame::SubagentPrompt)),
             None if is_subagent => (String::new(), shape.frame(Frame::GeneralPurposePrompt)),
             None => {
                 let own = settings.system_prompt.iter().chain(&settings.append_system_prompt).map(String::as_str);
-                let gains = frame_if(delegates, Frame::PresetOnAgents) + frame_if(has_others, Frame::PresetOnOthers);
+                let gains = shape.frame_if(delegates, Frame::PresetOnAgents)
+                    + shape.frame_if(has_others, Frame::PresetOnOthers);
                 let preset = if is_preset { shape.frame(Frame::Preset) + gains } else { Size::default() };
                 (own.collect::<Vec<_>>().join("\n\n"), preset)
             }
@@ -148,16 +148,17 @@ impl<'a> Composer<'a> {
             Rank::Background => Frame::OtherContextInBackground,
         };
         let context = shape.frame(if is_subagent { Frame::SubagentContext } else { Frame::LeadContext })
-            + frame_if(is_preset, Frame::PresetContext)
-            + frame_if(has_others, for_others)
-            + frame_if(has_others && settings.auth == Some(Auth::Subscription), Frame::OtherContextOnSubscription)
+            + shape.frame_if(is_preset, Frame::PresetContext)
+            + shape.frame_if(has_others, for_others)
+            + shape
+                .frame_if(has_others && settings.auth == Some(Auth::Subscription), Frame::OtherContextOnSubscription)
             + for_tools;
         let context = (context + found.opening).without(shape.opening);
         let deferred: String = deferred.iter().flat_map(|tool| [&tool.label, "\n"]).collect();
         let has_files =
             settings.tools.as_ref().is_none_or(|tools| tools.iter().any(|tool| tool == READ || tool == "Edit"));
         let list = |frame| {
-            let frame = shape.frame(frame) + frame_if(has_files, Frame::AgentListOnFiles);
+            let frame = shape.frame(frame) + shape.frame_if(has_files, Frame::AgentListOnFiles);
             framed(self.text(Kind::Context, label::AGENTS, &self.agent_list()), frame)
         };
         opening.push(framed(self.text(Kind::System, label::SYSTEM, ""), shape.frame(Frame::Identity)));

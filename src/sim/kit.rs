@@ -38,11 +38,11 @@ impl<'a> Kit<'a> {
 
     /// A frame that speaks of tools which only an agent with the CLI's whole set has.
     pub fn on_others(&self, frame: Frame) -> Size {
-        if self.tool(OTHER_TOOLS).is_some() { self.shape.frame(frame) } else { Size::default() }
+        self.shape.frame_if(self.tool(OTHER_TOOLS).is_some(), frame)
     }
 
     /// A frame that points to a subagent's transcript, which only an agent that can read files gets.
     pub fn for_reader(&self, frame: Frame) -> Size {
-        if self.tool(READ).or(self.tool("Bash")).is_some() { self.shape.frame(frame) } else { Size::default() }
+        self.shape.frame_if(self.tool(READ).or(self.tool("Bash")).is_some(), frame)
     }
 }

@@ -13,5 +13,5 @@ mod word;
 
 pub use agents::Detail;
 pub use profile::{Frame, Lifetimes, ModelProfile, Profile, Shape};
-pub use scope::{PROFILED_TOOLS, Unmodelled};
+pub use scope::{PROFILED_TOOLS, Unmodelled, Unsupported};
 pub use simulator::Simulator;

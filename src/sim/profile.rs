@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::scope::PROFILED_TOOLS;
 use crate::client::cache_folder;
 use crate::pricing::canonical_model;
+use crate::trial::METHOD;
 use crate::wire::{Size, read_text};
 
 /// The first is the default.
@@ -17,6 +19,9 @@ const SHIPPED: [(&str, &str); 2] =
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Profile {
     pub claude: String,
+    /// The [`METHOD`] of the agentfare that measured it.
+    #[serde(default)]
+    pub method: u32,
     /// How many subagents may run at once unless a scenario says otherwise. `None` if no cap was met.
     pub max_concurrent: Option<usize>,
     pub max_depth: usize,
@@ -150,9 +155,23 @@ pub enum Frame {
     ToolsToSearcher,
 }
 
+impl Frame {
+    /// How many there are.
+    pub const COUNT: usize = 56;
+}
+
 impl Shape {
+    /// A frame is missing only while the profile is being measured: [`Profile::of`] gives none that lacks one.
     pub fn frame(&self, frame: Frame) -> Size {
         self.frames.get(&frame).copied().unwrap_or_default()
+    }
+
+    pub(super) fn frame_if(&self, applies: bool, frame: Frame) -> Size {
+        if applies { self.frame(frame) } else { Size::default() }
+    }
+
+    fn is_whole(&self) -> bool {
+        self.frames.len() == Frame::COUNT && PROFILED_TOOLS.iter().all(|tool| self.tools.contains_key(*tool))
     }
 }
 
@@ -160,13 +179,19 @@ impl Profile {
     /// The profile of `version`, or the default one: shipped, or else stored by `agentfare profile`.
     pub fn of(version: Option<&str>) -> Result<Self> {
         let version = version.unwrap_or(SHIPPED[0].0);
-        if let Some((_, json)) = SHIPPED.iter().find(|(shipped, _)| *shipped == version) {
-            return Ok(serde_json::from_str(json)?);
-        }
-        let stored = read_text(&Self::path(version)?).ok().and_then(|json| serde_json::from_str::<Self>(&json).ok());
-        stored.filter(Self::is_whole).with_context(|| {
-            format!("sim has no profile of {version}: measure one with `agentfare profile --claude {version}`, or use --backend mock")
-        })
+        let remedy = format!("measure one with `agentfare profile --claude {version}`, or use --backend mock");
+        let profile: Self = match SHIPPED.iter().find(|(shipped, _)| *shipped == version) {
+            Some((_, json)) => serde_json::from_str(json)?,
+            None => {
+                let json = read_text(&Self::path(version)?).ok();
+                let stored = json.and_then(|json| serde_json::from_str::<Self>(&json).ok());
+                let stored = stored.with_context(|| format!("sim has no profile of {version}: {remedy}"))?;
+                ensure!(stored.method == METHOD, "the profile of {version} is from another agentfare: {remedy}");
+                stored
+            }
+        };
+        ensure!(profile.is_whole(), "the profile of {version} is incomplete: {remedy}");
+        Ok(profile)
     }
 
     /// JSON with each size on one line.
@@ -184,7 +209,10 @@ impl Profile {
     }
 
     fn is_whole(&self) -> bool {
-        self.models.contains_key("") && self.models.values().all(|model| model.shape < self.shapes.len())
+        self.aliases.contains_key("")
+            && self.shapes.iter().all(Shape::is_whole)
+            && self.models.contains_key("")
+            && self.models.values().all(|model| model.shape < self.shapes.len())
     }
 
     pub(super) fn model(&self, id: &str) -> ModelProfile {

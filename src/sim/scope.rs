@@ -1,9 +1,8 @@
 //! What `sim` cannot model. It is refused, with the backend that can, and never ignored.
 
-use std::fmt;
 use std::path::Path;
 
-use crate::scenario::{FollowUp, PermissionMode, SettingSource, Settings, Variant, Workspace};
+use crate::scenario::{FollowUp, PermissionMode, SettingSource, Settings, ToolRule, Variant, Workspace, model_alias};
 use crate::wire::{GENERAL_PURPOSE, is_agent_tool};
 
 pub(super) const READ: &str = "Read";
@@ -13,23 +12,21 @@ pub const PROFILED_TOOLS: [&str; 8] = ["Bash", "Edit", "Glob", "Grep", READ, "We
 const PROJECT_FILES: [&str; 5] = [".claude", ".mcp.json", ".git", "CLAUDE.local.md", "AGENTS.md"];
 
 /// Something in a variant that only the real CLI can do.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("sim cannot model {0}: use --backend mock")]
 pub struct Unmodelled(pub String);
 
-impl fmt::Display for Unmodelled {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "sim cannot model {}: use --backend mock", self.0)
-    }
-}
-
-impl std::error::Error for Unmodelled {}
+/// The same where the variant's settings show it before the trial begins, so that no size of the task avoids it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(transparent)]
+pub struct Unsupported(pub Unmodelled);
 
 pub(super) fn refuse_if(found: bool, what: impl FnOnce() -> String) -> Result<(), Unmodelled> {
     if found { Err(Unmodelled(what())) } else { Ok(()) }
 }
 
 /// Refuses what can be told from the variant alone. Sizes and files are checked as the trial meets them.
-pub(super) fn ensure_modelled(variant: &Variant) -> Result<(), Unmodelled> {
+pub(super) fn ensure_modelled(variant: &Variant, knows_alias: impl Fn(&str) -> bool) -> Result<(), Unmodelled> {
     let settings = &variant.settings;
     let agents = || settings.agents.values();
     let script = || settings.script.iter();
@@ -78,6 +75,11 @@ pub(super) fn ensure_modelled(variant: &Variant) -> Result<(), Unmodelled> {
             format!("the variable {name}")
         })?;
     }
+    for alias in settings.chosen_models().filter_map(|(_, name)| model_alias(name)) {
+        let is_redirected = || settings.env.contains_key(&format!("ANTHROPIC_DEFAULT_{}_MODEL", alias.to_uppercase()));
+        let is_known = alias == "default" || knows_alias(alias) || is_redirected();
+        refuse_if(!is_known, || format!("the alias `{alias}`, whose model only the CLI knows"))?;
+    }
     tools(settings)?;
     let folder = variant.workspace_folder();
     PROJECT_FILES.into_iter().try_for_each(|name| {
@@ -101,6 +103,12 @@ fn tools(settings: &Settings) -> Result<(), Unmodelled> {
         refuse_if(rule.contains('('), || format!("the rule {rule}"))?;
         let has_a_size = is_profiled(rule) || rule.starts_with("mcp__") || rule == "*";
         refuse_if(settings.tools.is_none() && !has_a_size, || format!("giving or taking away the tool {rule}"))?;
+    }
+    // The CLI's other tools are one block here, so a request does not show which of them are on offer.
+    let asked = settings.expect.agents.values().flat_map(|agent| agent.offered.iter().chain(&agent.not_offered));
+    for rule in asked.filter(|_| settings.tools.is_none()) {
+        let is_shown = is_profiled(rule) || rule.parse::<ToolRule>().is_ok_and(|rule| rule.server().is_some());
+        refuse_if(!is_shown, || format!("whether {rule} is among the CLI's whole set of tools"))?;
     }
     let Some(script) = &settings.script else { return Ok(()) };
     let delegate = &script.delegate_to;

@@ -1,9 +1,11 @@
 //! The way in: one variant after another, on one profile.
 
+use anyhow::Context;
+
 use super::agents::{Detail, Sim};
 use super::memo::Memos;
 use super::scope::ensure_modelled;
-use super::{Profile, Unmodelled};
+use super::{Profile, Unmodelled, Unsupported};
 use crate::backend::script::Phrasebook;
 use crate::pricing::Prices;
 use crate::scenario::{Script, Variant};
@@ -24,12 +26,14 @@ impl<'a> Simulator<'a> {
         Self { profile, prices, detail, memos: Memos::default(), phrasebook: Phrasebook::default() }
     }
 
-    /// An error that is [`Unmodelled`] is a limit met on the way, which a smaller task would be within.
+    /// An error is [`Unsupported`] if the variant is refused at any size, and [`Unmodelled`] if a limit was met on the
+    /// way, which a smaller task may be within.
     pub fn run(&mut self, variant: &Variant) -> anyhow::Result<Trial> {
         let context = || format!("in the variant `{}`", variant.name);
-        ensure_modelled(variant).map_err(|refusal| anyhow::anyhow!("{}: {refusal}", context()))?;
+        let aliases = &self.profile.aliases;
+        ensure_modelled(variant, |alias| aliases.contains_key(alias)).map_err(Unsupported).with_context(context)?;
         let script = variant.script()?;
-        anyhow::Context::with_context(self.simulate(variant, script), context)
+        self.simulate(variant, script).with_context(context)
     }
 
     fn simulate(&mut self, variant: &Variant, script: &Script) -> Result<Trial, Unmodelled> {

@@ -64,21 +64,20 @@ impl Toolset {
 /// Every built-in tool, as it would be defined for this agent.
 fn built_in(settings: &Settings, shape: &Shape, rank: Rank, may_delegate: bool) -> Vec<Block> {
     let in_foreground = settings.subagents == Some(Subagents::Foreground);
-    let frame_if = |applies: bool, frame| if applies { shape.frame(frame) } else { Size::default() };
     let agent = match (in_foreground, settings.start == Start::Fork) {
         (false, false) => Frame::AgentTool,
         (true, false) => Frame::ForegroundAgentTool,
         (false, true) => Frame::ForkAgentTool,
         (true, true) => Frame::ForegroundForkAgentTool,
     };
-    let agent = (AGENT_TOOL, shape.frame(agent) + frame_if(settings.tools.is_none(), Frame::AgentToolOnOthers));
+    let agent = (AGENT_TOOL, shape.frame(agent) + shape.frame_if(settings.tools.is_none(), Frame::AgentToolOnOthers));
     let delegates = may_delegate && settings.subagents != Some(Subagents::None);
     let beside_search = settings.tools.iter().flatten().any(|tool| tool == "Glob" || tool == "Grep");
     let known = shape.tools.iter().map(|(name, &(size, _))| match name.as_str() {
         SHELL => (
             SHELL,
             if beside_search { shape.shell_beside_search } else { size }
-                + frame_if(!in_foreground, Frame::BackgroundShell),
+                + shape.frame_if(!in_foreground, Frame::BackgroundShell),
         ),
         name => (name, size),
     });

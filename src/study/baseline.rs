@@ -57,11 +57,20 @@ impl Baseline {
         self.variants.retain(|name, _| place(name).is_some());
         self.variants.sort_by_cached_key(|name, _| place(name));
         let mut document: toml_edit::DocumentMut = toml::to_string(&self)?.parse()?;
-        // A charge on one line keeps the file short, and its changes easy to read.
+        // One line for each charge keeps the file short, and its changes easy to read.
         for (_, variant) in document["variants"].as_table_mut().into_iter().flat_map(|variants| variants.iter_mut()) {
             for (_, agent) in variant["agents"].as_table_mut().into_iter().flat_map(|agents| agents.iter_mut()) {
                 agent["charges"].make_value();
-                agent.as_table_mut().into_iter().for_each(toml_edit::Table::fmt);
+                if let Some(table) = agent.as_table_mut() {
+                    table.fmt();
+                }
+                if let Some(charges) = agent["charges"].as_array_mut() {
+                    for charge in charges.iter_mut() {
+                        charge.decor_mut().set_prefix("\n  ");
+                    }
+                    charges.set_trailing_comma(true);
+                    charges.set_trailing("\n");
+                }
             }
         }
         write_atomically(&path(scenario), format!("{HEADING}{document}").as_bytes())?;

@@ -7,11 +7,13 @@ use anyhow::{Context, Result, ensure};
 
 use super::Comparison;
 use super::baseline::Baseline;
+use super::compare::rise;
 use crate::analysis::{Change, Digest};
 use crate::client::Wanted;
+use crate::pricing::{Bound, Cost};
 use crate::runner::{self, Backend, Options, Progress};
 use crate::scenario::{FILE_NAME, Scenario, Variant};
-use crate::trial::{Check, Ending, Run, Trial};
+use crate::trial::{Check, Ending, METHOD, Run, Trial};
 
 const TOLERANCE: f64 = 0.05;
 
@@ -32,6 +34,13 @@ pub enum Problem {
         rise: Option<f64>,
         tolerance: f64,
     },
+    /// A cost is only a lower bound, and what is known does not show that the tolerance holds.
+    UncertainCost {
+        then: Cost,
+        now: Cost,
+    },
+    /// An agent runs on another model. Even if that is cheaper, it is other behaviour.
+    Model,
     CacheBreak,
     NothingToCheck,
 }
@@ -50,6 +59,13 @@ pub struct CheckedVariant {
     pub problems: Vec<Problem>,
     /// The run that holds its trials.
     pub run: Arc<Run>,
+}
+
+impl CheckedVariant {
+    /// The method of measuring of the figures that it is held to, if that is not this agentfare's.
+    pub fn other_method(&self) -> Option<u32> {
+        self.comparison.old.as_ref().map(|old| old.method).filter(|&method| method != METHOD)
+    }
 }
 
 #[derive(Debug)]
@@ -93,20 +109,21 @@ pub async fn check(
 ) -> Result<Checked> {
     let recording = scenario.recording().exists().then(|| Run::open(&scenario.recording())).transpose()?.map(Arc::new);
     let mut baseline = Baseline::read(scenario, recording.as_deref())?;
-    let recorded = |name: &str| recording.as_ref().and_then(|run| Digest::of(run.trials_of(name), &options.prices));
+    let recorded = |name: &str| Digest::of(recording.as_ref()?, name, &options.prices);
     // A ratio needs the other variant too, whichever shard judges that one.
     let judged = || scenario.variants.iter().filter(|variant| wanted.contains(&variant.name.as_str()));
     let is_needed = |variant: &&Variant| {
         judged().any(|own| own.name == variant.name || own.settings.expect.ratio_to.contains_key(&variant.name))
     };
-    // A scripted recording says nothing of a script that has changed since, but it is still the baseline.
+    // A scripted recording says nothing of a script or an agentfare that has changed since, but it is still the baseline.
     let can_replay = |variant: &Variant| {
-        let Some(run) = recording.as_ref().filter(|_| recorded(&variant.name).is_some()) else { return false };
+        let has_trial = |run: &&Arc<Run>| run.trials_of(&variant.name).any(Trial::is_complete);
+        let Some(run) = recording.as_ref().filter(has_trial) else { return false };
         let now = variant.settings.for_record();
         let is_current = |trial: &Trial| ["script", "latency"].iter().all(|key| trial.settings[key] == now[key]);
         !run.provenance.is_modelled()
             || variant.settings.script.is_none()
-            || run.trials_of(&variant.name).all(is_current)
+            || (run.provenance.method == METHOD && run.trials_of(&variant.name).all(is_current))
     };
     let (replayed, scripted): (Vec<_>, Vec<_>) =
         scenario.variants.iter().filter(is_needed).cloned().partition(can_replay);
@@ -128,12 +145,8 @@ pub async fn check(
             let name = variant.name.as_str();
             let old = baseline.variants.get(name).cloned().or_else(|| recorded(name));
             let all_complete = run.trials_of(name).all(|trial| trial.is_complete());
-            let comparison = Comparison::new(
-                name,
-                old,
-                Digest::of(run.trials_of(name).filter(|_| all_complete), &options.prices),
-                &options.prices,
-            );
+            let new = all_complete.then(|| Digest::of(&run, name, &options.prices)).flatten();
+            let comparison = Comparison::new(name, old, new, &options.prices);
             let problems = problems(variant, &run, finished.stopped.as_deref(), &comparison, options);
             variants.push(CheckedVariant { comparison, problems, run: run.clone() });
         }
@@ -198,8 +211,45 @@ fn problems(
         let means = pair.map(|(then, now)| (old.mean(then), new.mean(now)));
         problems.extend(means.filter(|(then, now)| then != now).map(|(then, now)| Problem::Count { of, then, now }));
     }
-    let (rise, tolerance) = (comparison.rise(&options.prices), variant.settings.tolerance.unwrap_or(TOLERANCE));
-    problems.extend(rise.is_none_or(|rise| rise > tolerance).then_some(Problem::Cost { rise, tolerance }));
+    problems.extend(comparison.changes.iter().any(Change::is_of_model).then_some(Problem::Model));
+    let tolerance = variant.settings.tolerance.unwrap_or(TOLERANCE);
+    problems.extend(cost_problem(old.cost(&options.prices), new.cost(&options.prices), tolerance));
     problems.extend(comparison.changes.iter().any(Change::breaks_cache).then_some(Problem::CacheBreak));
     problems
+}
+
+/// Where both costs are lower bounds, as when a budget stops the client in mid-call, the counted parts are compared.
+fn cost_problem(then: Cost, now: Cost, tolerance: f64) -> Option<Problem> {
+    if then.bound == Bound::Unknown || now.bound == Bound::Unknown {
+        return Some(Problem::Cost { rise: None, tolerance });
+    }
+    let rise = rise(then.known, now.known);
+    let is_within = rise.is_some_and(|rise| rise <= tolerance);
+    match (then.bound, now.bound) {
+        (Bound::Exact, Bound::AtLeast) => Some(Problem::UncertainCost { then, now }),
+        _ if is_within => None,
+        (Bound::Exact, _) => Some(Problem::Cost { rise, tolerance }),
+        _ => Some(Problem::UncertainCost { then, now }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lower_bound_passes_only_where_nothing_shows_a_rise_and_no_more_is_hidden() {
+        let exact = |usd: u32| Cost::exact(usd.into());
+        let at_least = |usd| exact(usd) + Cost::UNCOUNTED;
+        for (then, now) in [(exact(100), exact(105)), (at_least(100), exact(90)), (at_least(100), at_least(100))] {
+            assert_eq!(cost_problem(then, now, 0.05), None);
+        }
+        for (then, now) in [(exact(100), at_least(50)), (at_least(100), exact(110)), (at_least(100), at_least(110))] {
+            assert_eq!(cost_problem(then, now, 0.05), Some(Problem::UncertainCost { then, now }));
+        }
+        assert_eq!(
+            cost_problem(exact(100), exact(150), 0.05),
+            Some(Problem::Cost { rise: Some(0.5), tolerance: 0.05 })
+        );
+    }
 }

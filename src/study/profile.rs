@@ -9,7 +9,7 @@ use crate::pricing::{Prices, model_version};
 use crate::runner::{self, Options, Progress};
 use crate::scenario::{Document, Scenario, Subagents, Variant};
 use crate::sim::{Detail, Lifetimes, ModelProfile, PROFILED_TOOLS, Profile, Shape, Simulator};
-use crate::trial::{Role, Trial};
+use crate::trial::{METHOD, Role, Trial};
 use crate::wire::{AGENT_TOOL, Kind, Size};
 
 const ALIASES: [&str; 4] = ["", "haiku", "opus", "sonnet"];
@@ -117,6 +117,7 @@ impl Prober<'_> {
             Some(characters).filter(|kept| (1..whole.len() * 9 / 10).contains(kept))
         };
         Ok(Profile {
+            method: METHOD,
             max_description: kept(&trials[4..], 0, Part::Tools),
             max_found_description: kept(&trials[6..], 1, Part::Results),
             max_concurrent: crowd.cap_met(),

@@ -19,7 +19,7 @@ pub(super) enum Part {
 type Sighting = (&'static str, usize, usize, Part);
 
 /// In an order in which each request holds only one frame that is still unknown.
-pub(super) const FRAMES: [(Frame, Sighting); 56] = [
+pub(super) const FRAMES: [(Frame, Sighting); Frame::COUNT] = [
     (Frame::FixtureTool, ("alone", 0, 0, Part::Tools)),
     (Frame::Identity, ("alone", 0, 0, Part::System)),
     (Frame::LeadContext, ("alone", 0, 0, Part::Messages)),

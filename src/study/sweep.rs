@@ -52,9 +52,7 @@ impl Grid {
         ensure!(grid.points() <= MAX_POINTS, "{} points is past the limit of {MAX_POINTS}", grid.points());
         // A bad value is found before anything is spent.
         let (parsed, width) = (grid.document.parse()?, grid.width());
-        let edges: Vec<_> =
-            (0..width).chain((width..grid.points()).step_by(width)).chain([grid.points() - 1]).collect();
-        edges
+        grid.edges()
             .par_iter()
             .map(|&point| grid.resolve(&parsed, point, &|_| {}).map(drop))
             .find_first(Result::is_err)
@@ -72,6 +70,22 @@ impl Grid {
         }
         drop(parsed);
         Ok(grid)
+    }
+
+    /// Points that between them have every value of each axis.
+    fn edges(&self) -> Vec<usize> {
+        let (width, points) = (self.width(), self.points());
+        (0..width).chain((width..points).step_by(width)).chain([points - 1]).collect()
+    }
+
+    /// Refuses a misspelt model before the first point is run.
+    fn ensure_known_models(&self, prices: &Prices) -> Result<()> {
+        let parsed = self.document.parse()?;
+        let check = |point| {
+            let scenario = self.resolve(&parsed, point, &|_| {})?;
+            scenario.variants.iter().try_for_each(|variant| variant.ensure_known_models(prices))
+        };
+        self.edges().into_par_iter().map(check).find_first(Result::is_err).unwrap_or(Ok(()))
     }
 
     pub fn width(&self) -> usize {
@@ -161,6 +175,9 @@ impl Grid {
     pub async fn sweep(&self, options: &Options, done: &(dyn Fn() + Sync)) -> Result<(Vec<Point>, Provenance)> {
         let (mut points, mut provenance) = (vec![Point::default(); self.points()], options.backend.provenance());
         let own = self.share(options.shard);
+        if !matches!(options.backend, Backend::Live(..)) {
+            self.ensure_known_models(&options.prices)?;
+        }
         if let Backend::Sim(profile) = &options.backend {
             let goes_on = || {
                 done();

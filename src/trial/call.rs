@@ -6,7 +6,7 @@ use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::wire::{Block, Charges, Markers, Tokens, is_default};
+use crate::wire::{Block, Charges, Markers, Terms, Tokens, is_default};
 
 /// When something happened.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -81,6 +81,8 @@ pub struct Request {
     pub added: Vec<Block>,
     pub markers: Markers,
     pub settings: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub terms: Terms,
 }
 
 /// A response, with placeholders for the trial's folders and agent ids.
@@ -127,6 +129,11 @@ pub struct Said {
 impl Call {
     pub fn tokens(&self) -> Tokens {
         self.charges.iter().map(|charge| charge.tokens).sum()
+    }
+
+    /// The terms that its request asked for.
+    pub fn terms(&self) -> Terms {
+        self.request.as_ref().map(|request| request.terms).unwrap_or_default()
     }
 
     /// Whether its charges are all that it was billed.

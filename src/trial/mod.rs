@@ -11,5 +11,5 @@ mod store;
 pub use call::{Break, Call, Count, Moment, Request, Response, Said};
 pub use journal::Journal;
 pub use record::{Agent, Check, Ending, Gap, Notice, ResultMessage, Role, ToolCall, Trial};
-pub use run::{FORMAT, Provenance, Run, Shard, Source};
+pub use run::{FORMAT, METHOD, Provenance, Run, Shard, Source};
 pub use store::{Store, write_atomically};

@@ -11,6 +11,10 @@ use crate::wire::{Charge, is_default};
 /// The version of the run folder's format, and of `--format json`.
 pub const FORMAT: u32 = 1;
 
+/// The revision of agentfare's method of measuring. Raise it with any change that moves the requests or the figures
+/// of an unchanged scenario, so that `check` does not blame the scenario. A file without one is of revision 0.
+pub const METHOD: u32 = 1;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Run {
     pub provenance: Provenance,
@@ -23,6 +27,9 @@ pub struct Run {
 #[serde(default)]
 pub struct Provenance {
     pub source: Source,
+    /// The [`METHOD`] of the agentfare that ran it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub method: u32,
     /// The scenario's name.
     pub scenario: Option<String>,
     /// The question that the scenario asks.

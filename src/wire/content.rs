@@ -6,10 +6,8 @@ use compact_str::CompactString;
 use regex::Regex;
 use serde_json::Value;
 
+use super::media::media_size;
 use super::{Block, Fact, Facts, Kind, Locals, Outcome, Size, chain, hash, rewrite_strings};
-
-/// An image is not decoded, so it counts as one of the largest size that the API leaves unscaled.
-const MEDIA: Size = Size(1568, 1568);
 
 /// Measured on Haiku 4.5, and scaled for the newer tokenizer.
 const FORMAT_INSTRUCTIONS: Size = Size(100, 135);
@@ -85,7 +83,7 @@ pub(super) fn read_block(
             (Kind::Thinking, "thinking".into(), String::new())
         }
         (_, "image" | "document") if value["source"]["type"] != "text" => {
-            extra = MEDIA;
+            extra = media_size(&value);
             (Kind::Media, block_type, exact.to_string())
         }
         (Place::Assistant, _) => (Kind::Text, block_type, value.to_string()),
@@ -98,6 +96,8 @@ pub(super) fn read_block(
     let text = locals.mask(&text);
     let size = match kind {
         Kind::ToolUse => Size::of_call(&label, &text, value["input"].as_object().map_or(0, |input| input.len())),
+        // The text of an image or a PDF is only its hash.
+        Kind::Media if extra != Size::default() => extra,
         _ => Size::of(&text) + extra,
     };
     (Block { kind, label, exact, hash: hash(&text), size, opens: false, facts }, text)
@@ -170,7 +170,7 @@ pub(super) fn result_text(content: &Value) -> String {
 fn attachment(part: &Value, earlier: &[Block]) -> Size {
     let referred = |block: &&Block| block.kind == Kind::DeferredTool && part["tool_name"] == block.label.as_str();
     match part["type"].as_str() {
-        Some("image" | "document") => MEDIA,
+        Some("image" | "document") => media_size(part),
         Some("tool_reference") => earlier.iter().find(referred).map_or(Size::default(), |tool| tool.size),
         _ => Size::default(),
     }

@@ -6,6 +6,7 @@ mod content;
 pub mod emit;
 pub mod line;
 mod mask;
+mod media;
 pub mod pause;
 mod request;
 mod size;
@@ -21,6 +22,6 @@ pub use size::Size;
 pub use text::{read_text, unquoted};
 pub use usage::{Charge, Charges, Tokens, Usage, is_default, usage_json};
 pub use view::{
-    AGENT_TOOL, Block, Fact, Facts, GENERAL_PURPOSE, Kind, Marker, Markers, Outcome, View, chain, hash, hash_of,
+    AGENT_TOOL, Block, Fact, Facts, GENERAL_PURPOSE, Kind, Marker, Markers, Outcome, Terms, View, chain, hash, hash_of,
     is_agent_tool, opening, turn, unanswered,
 };

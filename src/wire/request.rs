@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::content::{Place, output_format, read_block};
-use super::{Block, Kind, Locals, Marker, View, chain, hash, hash_of, unanswered};
+use super::{Block, Kind, Locals, Marker, Terms, View, chain, hash, hash_of, unanswered};
 
 /// The API's own limit on a request.
 pub const MAX_REQUEST_BYTES: usize = 32 << 20;
@@ -70,13 +70,32 @@ struct Body<'a> {
     tool_choice: Option<Value>,
     thinking: Option<Value>,
     output_config: Option<Value>,
+    speed: Option<CompactString>,
+    inference_geo: Option<CompactString>,
 }
 
 #[derive(Deserialize)]
 struct Message<'a> {
     role: CompactString,
+    /// A system message that only changes the effort needs none.
     #[serde(borrow)]
-    content: Content<'a>,
+    content: Option<Content<'a>>,
+    clear_at: Option<CompactString>,
+}
+
+impl Message<'_> {
+    fn place(&self) -> Place {
+        match self.role.as_str() {
+            "assistant" => Place::Assistant,
+            "system" => Place::Operator,
+            _ => Place::User,
+        }
+    }
+
+    /// Whether the model sees it only until the next message of the user.
+    fn is_turn_scoped(&self) -> bool {
+        self.clear_at.as_deref() == Some("next_user_message")
+    }
 }
 
 /// A list of blocks, left unread until one turns out to be new. A string stands for one text block.
@@ -143,16 +162,23 @@ impl Reader {
         let format =
             body.output_config.as_ref().and_then(|config| config.get("format")).filter(|format| format.is_object());
         let settings = hash_of(&(&body.tool_choice, &body.thinking, effort));
-        let view = View { model: body.model, settings, ..View::default() };
+        let terms =
+            Terms { fast: body.speed.as_deref() == Some("fast"), us_only: body.inference_geo.as_deref() == Some("us") };
+        let view = View { model: body.model, settings, terms, ..View::default() };
         let mut parsed = Parsed { view, stream: body.stream == Some(true), ..Parsed::default() };
 
-        let preamble = [(Place::Tools, body.tools), (Place::System, body.system)];
-        let messages = body.messages.into_iter().map(|message| match message.role.as_str() {
-            "assistant" => (Place::Assistant, Some(message.content)),
-            "system" => (Place::Operator, Some(message.content)),
-            _ => (Place::User, Some(message.content)),
+        if body.messages.iter().any(|message| message.content.is_none() && message.place() != Place::Operator) {
+            return Err(serde::de::Error::missing_field("content"));
+        }
+        let preamble = [(Place::Tools, body.tools, false), (Place::System, body.system, false)];
+        // A message that has been cleared is neither billed nor part of the cached prefix.
+        let last_of_user = body.messages.iter().rposition(|message| message.place() == Place::User);
+        let messages = body.messages.into_iter().enumerate().filter_map(|(index, message)| {
+            let (place, is_turn_scoped) = (message.place(), message.is_turn_scoped());
+            (!is_turn_scoped || Some(index) > last_of_user).then_some((place, message.content, is_turn_scoped))
         });
-        for (place, content) in preamble.into_iter().chain(messages) {
+        let mut last_cacheable = None;
+        for (place, content, is_turn_scoped) in preamble.into_iter().chain(messages) {
             let first = parsed.view.blocks.len();
             for (index, piece) in content.iter().flat_map(|content| &content.0).enumerate() {
                 let known = self.recall(place, piece, &parsed.view.blocks)?;
@@ -174,9 +200,18 @@ impl Reader {
                 parsed.view.blocks.push(output_format(&text));
                 parsed.texts.push(text.into());
             }
+            if !is_turn_scoped && parsed.view.blocks.len() > first {
+                last_cacheable = Some(parsed.view.blocks.len() - 1);
+            }
         }
-        let last = parsed.view.blocks.len().checked_sub(1);
-        parsed.view.markers.extend(last.zip(marker(body.cache_control)).map(|(block, long)| Marker { block, long }));
+        let automatic = last_cacheable.zip(marker(body.cache_control));
+        parsed.view.markers.extend(automatic.map(|(block, long)| Marker { block, long }));
+        // A change of speed invalidates the cache after the tools, as a change of the next block would.
+        if terms.fast
+            && let Some(block) = parsed.view.blocks.iter_mut().find(|block| !block.kind.is_definition())
+        {
+            block.exact = chain(block.exact, hash("fast"));
+        }
         Ok(parsed)
     }
 

@@ -6,7 +6,7 @@ use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::{Size, is_default};
+use super::{Charge, Size, Tokens, is_default, usage_json};
 
 /// The tool that starts a subagent.
 pub const AGENT_TOOL: &str = "Agent";
@@ -27,6 +27,33 @@ pub struct View {
     pub markers: Markers,
     /// A hash of `tool_choice`, thinking and effort, which invalidate cached messages.
     pub settings: u64,
+    pub terms: Terms,
+}
+
+/// What a request asks for that changes the price of its tokens.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Terms {
+    pub fast: bool,
+    pub us_only: bool,
+}
+
+impl Terms {
+    pub fn charge(self, model: &str, tokens: Tokens) -> Charge {
+        Charge { fast: self.fast, us_only: self.us_only, ..Charge::new(model, tokens) }
+    }
+
+    /// The `usage` object that reports `tokens` as billed on these terms.
+    pub fn usage_json(self, tokens: Tokens) -> serde_json::Value {
+        let mut usage = usage_json(tokens);
+        if self.fast {
+            usage["speed"] = "fast".into();
+        }
+        if self.us_only {
+            usage["inference_geo"] = "us".into();
+        }
+        usage
+    }
 }
 
 pub type Markers = SmallVec<Marker, 4>;

@@ -3,6 +3,7 @@
 use std::fs;
 use std::process::Command;
 
+use agentfare::trial::Count;
 use agentfare::wire::Tokens;
 use serde_json::json;
 
@@ -88,7 +89,7 @@ fn a_longer_prompt_fails_by_name_is_metered_as_a_new_run_would_be_and_can_be_acc
     check(&folder).arg("--accept").exits(0);
     check(&folder).exits(0);
     assert_eq!(fs::read(folder.join("recording/trials/0001.json")).unwrap(), before);
-    assert!(fs::read_to_string(folder.join("baseline.toml")).unwrap().lines().count() < 60);
+    assert!(fs::read_to_string(folder.join("baseline.toml")).unwrap().lines().count() < 70);
     mock(&folder, NEW).arg("--out").arg(folder.join("recording")).exits(2).says("never overwritten");
 }
 
@@ -216,4 +217,65 @@ fn a_recording_from_a_relay_that_caches_nothing_is_remetered_so_and_recorded_aga
     assert_eq!((&tokens["cache_read"], &tokens["cache_write_5m"]), (&json!(0), &json!(0)));
     longer.says("its effort is not the recorded one");
     check("later_turns = 1", "table").says("--backend live --upstream URL-OF-127.0.0.1 --variant default");
+}
+
+#[test]
+fn a_change_of_model_fails_even_where_it_is_cheaper() {
+    let accepted = scripted("solo");
+    check(&accepted).arg("--accept").exits(0);
+    for folder in [recorded("solo"), accepted] {
+        edit(&folder, "scenario.toml", "claude-sonnet-5-5", "claude-haiku-5-5");
+        check(&folder).exits(1).says("lead: runs on claude-haiku-5-5 and no longer on claude-sonnet-5-5");
+        check(&folder).arg("--accept").exits(0);
+        check(&folder).exits(0);
+    }
+}
+
+#[test]
+fn compare_states_no_change_from_or_to_a_lower_bound() {
+    let folder = scripted("solo");
+    let in_folder = |arguments: &[&str]| agentfare().current_dir(&folder).args(arguments).exits(0);
+    in_folder(&["run", ".", "--out", "cut"]);
+    in_folder(&["run", ".", "--out", "whole", "--set", "history_tokens=900", "--set", "script.answer_tokens=200"]);
+    let mut trial = trials(&folder.join("cut")).remove(0);
+    trial.calls[0].count = Count::AtLeast;
+    folder.write("cut/trials/0001.json", serde_json::to_vec(&trial).unwrap());
+    for [old, new] in [["cut", "whole"], ["whole", "cut"]] {
+        let table = in_folder(&["compare", old, new]);
+        assert!(!table.says("≥ $").stdout.contains('%') && !table.stdout.contains("output tokens"), "{}", table.stdout);
+        assert_eq!(in_folder(&["compare", old, new, "--format", "json"]).column("cost_change"), json!([null]));
+    }
+    let ran = in_folder(&["compare", "cut", "whole", "--format", "json"]);
+    assert_eq!(ran.column("old_cost_bound"), json!(["at_least"]));
+    assert!(ran.column("changes")[0].as_array().unwrap().iter().all(|change| change["usd"].is_null()));
+}
+
+#[test]
+fn check_and_compare_apply_a_long_context_rate_wherever_it_begins() {
+    let folder = scripted("solo");
+    edit(&folder, "scenario.toml", "model =", "history_tokens = 60000\nmodel =");
+    let tier = "long_context = { above = 50000, input_times = 2, output_times = 2 }";
+    folder.write(
+        "tier.toml",
+        format!("[[model]]\nid = 'claude-sonnet-5-5'\ninput = 2\noutput = 10\ncache_read = 0.1\n{tier}"),
+    );
+    let usual = cost(&mock(&folder, NEW).arg("--out").arg(folder.join("run")).exits(0));
+    // The baseline is written without the price file.
+    check(&folder).arg("--accept").exits(0);
+    for arguments in [&["check", "."][..], &["compare", "run", "run"]] {
+        let ran =
+            agentfare().current_dir(&folder).args(arguments).args(["--prices=tier.toml", "--format=json"]).exits(0);
+        assert!((ran.column("old_cost_usd")[0].as_f64().unwrap() / usual - 2.0).abs() < 1e-6, "{}", ran.stdout);
+        assert_eq!(ran.column("cost_change"), json!([0.0]));
+    }
+}
+
+#[test]
+fn compare_takes_time_in_proportion_to_a_conversations_length() {
+    let folder = scripted("solo");
+    let sets = ["--set=later_turns=10000", "--set=script.reply_tokens=5", "--out=run"];
+    agentfare().current_dir(&folder).args(["run", "."]).args(sets).exits(0);
+    let mut command = Command::new("/bin/sh");
+    command.env_clear().args(["-c", "ulimit -t 10; exec \"$@\"", "sh", env!("CARGO_BIN_EXE_agentfare")]);
+    command.current_dir(&folder).args(["compare", "run", "run"]).exits(0).says("Nothing has changed");
 }

@@ -1,15 +1,16 @@
 //! Why a trial cost what it did. Every billed token goes to one cause, so the causes add up exactly.
 
 mod cause;
-mod layout;
 mod reading;
+
+use std::ops::Range;
 
 use rust_decimal::Decimal;
 
 pub use cause::{ByCause, Cause};
 
-use self::layout::Layout;
 use self::reading::Reading;
+use super::layout::{Layout, allocate, input_buckets};
 use crate::meter::Meter;
 use crate::pricing::{Prices, Rates};
 use crate::trial::{Role, Trial};
@@ -41,8 +42,8 @@ pub fn causes(trial: &Trial, prices: &Prices) -> ByCause<Decimal> {
             // A request that has shrunk was compacted or begun anew, and could not have read the old entry.
             let cached = earlier.map(|earlier| earlier.tokens).filter(|old| old.prompt() <= charge.tokens.prompt());
             let cached = cached.map_or(0, |old| old.prompt() - old.input);
-            bill.input(charge.tokens, cached, &rates, |from, to| {
-                history.weights(from, to, charge.tokens.prompt(), purpose.is_wake_up())
+            bill.input(charge.tokens, cached, &rates, |billed| {
+                history.weights(billed, charge.tokens.prompt(), purpose.is_wake_up())
             });
             bill.share(charge.tokens.output, rates[1], reading.written(index));
             bill.add(Cause::Work, prices.server_tools(charge));
@@ -81,7 +82,7 @@ impl History {
             };
             self.layout.truncate(1);
             let cause = if self.layout.len() == 0 { start } else { Cause::Work };
-            return self.layout.push(cause, prompt.saturating_sub(self.layout.tokens()));
+            return self.layout.push(cause as usize, prompt.saturating_sub(self.layout.tokens()));
         };
         let continues = last.is_some() && request.base == last;
         self.layout.truncate(if continues { request.kept } else { 0 });
@@ -97,16 +98,15 @@ impl History {
                 true => Cause::Inherited,
                 false => reading.sent(block, role, place >= self.old && reading.follows_a_wait(index)),
             };
-            self.layout.push(cause, meter.block(place, block));
+            self.layout.push(cause as usize, meter.block(place, block));
         }
     }
 
-    /// Weights for the tokens `from..to` of a request of `prompt` real tokens, to which the estimate is scaled.
-    fn weights(&self, from: u64, to: u64, prompt: u64, wake_up: bool) -> ByCause<u64> {
-        let scale = |position: u64| u128::from(position) * u128::from(self.layout.tokens());
-        let (from, to) = ((scale(from) / u128::from(prompt)) as u64, scale(to).div_ceil(prompt.into()) as u64);
+    /// Weights for the tokens `billed` of a request of `prompt` real tokens, to which the estimate is scaled.
+    fn weights(&self, billed: Range<u64>, prompt: u64, wake_up: bool) -> ByCause<u64> {
+        let Range { start: from, end: to } = self.layout.scaled(billed, prompt);
         let news = if wake_up { self.layout.start_of(self.old).clamp(from, to) } else { from };
-        let mut weights = self.layout.between(news, to);
+        let mut weights = Cause::ALL.map(|cause| self.layout.between(cause as usize, &(news..to)));
         weights[Cause::WakeUps as usize] += news - from;
         weights
     }
@@ -121,38 +121,22 @@ impl Bill {
     }
 
     /// Bills a request's buckets in the order in which they lie. The first `cached` tokens should have been reads.
-    fn input(&mut self, tokens: Tokens, cached: u64, rates: &Rates, weights: impl Fn(u64, u64) -> ByCause<u64>) {
-        let [input, _, read, short, long] = *rates;
-        let buckets = [
-            (tokens.cache_read, read),
-            (tokens.cache_write_1h, long),
-            (tokens.cache_write_5m, short),
-            (tokens.input, input),
-        ];
-        let mut start: u64 = 0;
-        for (count, rate) in buckets {
-            let missed = cached.saturating_sub(start).min(count);
-            self.add(Cause::CacheMisses, (rate - read).saturating_mul(missed.into()));
-            for (count, rate) in [(missed, read), (count - missed, rate)].into_iter().filter(|(count, _)| *count > 0) {
-                let end = start.saturating_add(count);
-                self.share(count, rate, weights(start, end));
-                start = end;
+    fn input(&mut self, tokens: Tokens, cached: u64, rates: &Rates, weights: impl Fn(Range<u64>) -> ByCause<u64>) {
+        let [_, _, read, ..] = *rates;
+        for (Range { start, end }, rate) in input_buckets(tokens, rates) {
+            let missed_end = cached.clamp(start, end);
+            self.add(Cause::CacheMisses, (rate - read).saturating_mul((missed_end - start).into()));
+            for (billed, rate) in [(start..missed_end, read), (missed_end..end, rate)] {
+                if !billed.is_empty() {
+                    self.share(billed.end - billed.start, rate, weights(billed));
+                }
             }
         }
     }
 
-    /// Deals out whole tokens in proportion to `weights`. Rounding the running sum loses none.
     fn share(&mut self, tokens: u64, rate: Decimal, weights: ByCause<u64>) {
-        let total: u128 = weights.iter().copied().map(u128::from).sum();
-        if total == 0 {
-            return self.add(Cause::Untold, rate.saturating_mul(tokens.into()));
-        }
-        let (mut weight_so_far, mut dealt) = (0, 0);
-        for (cause, weight) in Cause::ALL.into_iter().zip(weights).filter(|(_, weight)| *weight > 0) {
-            weight_so_far += u128::from(weight);
-            let due = (weight_so_far * u128::from(tokens) / total) as u64;
-            self.add(cause, rate.saturating_mul((due - dealt).into()));
-            dealt = due;
+        if !allocate(&mut self.0, tokens, rate, &weights) {
+            self.add(Cause::Untold, rate.saturating_mul(tokens.into()));
         }
     }
 }

@@ -115,6 +115,7 @@ impl Recorder {
             added,
             markers: view.markers.clone(),
             settings: view.settings,
+            terms: view.terms,
         };
         for (block, text) in view.blocks.iter().zip(&request.texts).skip(kept) {
             if let Some(store) = &self.texts {

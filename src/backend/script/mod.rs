@@ -16,7 +16,7 @@ use crate::meter::{Cache, Meter, Prefix};
 use crate::pricing::Prices;
 use crate::scenario::{Latency, Script, Settings, names_model};
 use crate::trial::{Check, Response, Trial};
-use crate::wire::{Tokens, chain, emit, hash, usage_json};
+use crate::wire::{Tokens, chain, emit, hash};
 pub use phrasebook::Phrasebook;
 use policy::Policy;
 pub use say::{RESUME_TOOL, SEARCH_TOOL, Say, ToolUse};
@@ -143,7 +143,7 @@ impl Reply {
             "model": model,
             "stop_reason": if calls_tools { "tool_use" } else { "end_turn" },
             "stop_sequence": null,
-            "usage": usage_json(self.tokens),
+            "usage": trial.calls[index].terms().usage_json(self.tokens),
         });
         Response { status: 200, message, ..Response::default() }
     }

@@ -1,5 +1,7 @@
 //! The mistakes that a scenario's types cannot rule out: wrong names, missing files and absurd sizes.
 
+mod expect;
+mod models;
 mod names;
 mod script;
 
@@ -29,12 +31,15 @@ fn scale(value: f64, path: &[&str]) -> Checked {
     })
 }
 
-pub(super) fn check(variant: &Variant, variant_names: &[&str]) -> Checked {
+pub(super) fn check(variant: &Variant, all: &[Variant]) -> Checked {
     let settings = &variant.settings;
     task(settings)?;
     places(variant)?;
     servers(settings)?;
     names::tool_lists(settings)?;
+    names::hook_events(settings)?;
+    expect::tool_rules(variant, all)?;
+    models::check(variant, all)?;
     for name in settings.env.keys().chain(&settings.pass_env) {
         let key = if settings.env.contains_key(name) { "env" } else { "pass_env" };
         require(!is_reserved_variable(name), &[key, name], || {
@@ -50,7 +55,7 @@ pub(super) fn check(variant: &Variant, variant_names: &[&str]) -> Checked {
         "the tolerance is a fraction from 0 to 1: write 0.1 for 10%".to_owned()
     })?;
     for name in settings.expect.ratio_to.keys() {
-        let known = || variant_names.iter().copied();
+        let known = || all.iter().map(|variant| variant.name.as_str());
         require(known().any(|other| other == name), &["expect", "ratio_to", name], || {
             unknown("variant", name, known())
         })?;

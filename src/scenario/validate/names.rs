@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{Checked, require};
-use crate::scenario::tree::unknown;
+use crate::scenario::tree::{is_misspelt, unknown};
 use crate::scenario::{Settings, Variant, Workspace};
 
 const BUILT_IN_AGENTS: [&str; 7] =
@@ -25,6 +25,18 @@ const COMMON_TOOLS: [&str; 13] = [
     "WebSearch",
 ];
 
+/// Likewise for the events that hooks are run on.
+const COMMON_EVENTS: &str = "Notification PermissionDenied PermissionRequest PostCompact PostToolUse PostToolUseFailure \
+    PreCompact PreToolUse SessionEnd SessionStart Stop SubagentStart SubagentStop UserPromptSubmit";
+
+pub(super) fn hook_events(settings: &Settings) -> Checked {
+    let known = || COMMON_EVENTS.split_whitespace();
+    for event in settings.hooks.keys() {
+        require(!is_misspelt(event, known()), &["hooks", event], || unknown("event", event, known()))?;
+    }
+    Ok(())
+}
+
 pub(super) fn tool_lists(settings: &Settings) -> Checked {
     let list = |names: &[String], path: &[&str]| {
         let wrong = names.iter().enumerate().find_map(|(index, name)| Some((index, wrong_tool(settings, name)?)));
@@ -37,33 +49,20 @@ pub(super) fn tool_lists(settings: &Settings) -> Checked {
         list(agent.tools.as_deref().unwrap_or_default(), &["agents", name, "tools"])?;
         list(agent.disallowed_tools.as_deref().unwrap_or_default(), &["agents", name, "disallowed_tools"])?;
     }
-    // A misspelt name would make `not_called` and `not_offered` pass for ever.
-    settings.expect.agents.iter().try_for_each(|(name, expect)| {
-        let lists = [
-            ("offered", &expect.offered),
-            ("not_offered", &expect.not_offered),
-            ("called", &expect.called),
-            ("not_called", &expect.not_called),
-            ("refused", &expect.refused),
-        ];
-        lists.into_iter().try_for_each(|(key, names)| list(names, &["expect", "agents", name, key]))
-    })
+    Ok(())
 }
 
 /// What is wrong with a tool's name, where that can be told without the CLI.
 pub(super) fn wrong_tool(settings: &Settings, name: &str) -> Option<String> {
-    let near = |given: &str, known: &str| {
-        given != known && strsim::damerau_levenshtein(&given.to_lowercase(), &known.to_lowercase()) <= 1
-    };
     let Some(rest) = name.strip_prefix("mcp__") else {
-        let slip = !COMMON_TOOLS.contains(&name) && COMMON_TOOLS.iter().any(|known| near(name, known));
-        return slip.then(|| unknown("tool", name, COMMON_TOOLS));
+        let name = name.split('(').next().unwrap_or(name);
+        return is_misspelt(name, COMMON_TOOLS).then(|| unknown("tool", name, COMMON_TOOLS));
     };
     let (server, tool) = rest.split_once("__").unwrap_or((rest, "*"));
     let is_wrong = match settings.mcp.get(server) {
         Some(found) => !found.is_real() && tool != "*" && !found.tools.contains_key(tool),
         // Plugins and `.mcp.json` bring servers of their own.
-        None => settings.fixture(name).is_none() && settings.mcp.keys().any(|known| near(server, known)),
+        None => settings.fixture(name).is_none() && is_misspelt(server, settings.mcp.keys().map(String::as_str)),
     };
     is_wrong.then(|| {
         let fixtures: Vec<_> = settings.fixtures().map(|(name, ..)| name).collect();
@@ -71,9 +70,14 @@ pub(super) fn wrong_tool(settings: &Settings, name: &str) -> Option<String> {
     })
 }
 
+/// The agent types that can be listed without the CLI.
+pub(super) fn known_agents(settings: &Settings) -> impl Iterator<Item = &str> {
+    settings.agents.keys().map(String::as_str).chain(BUILT_IN_AGENTS)
+}
+
 pub(super) fn agent(variant: &Variant, name: &str, path: &[&str]) -> Checked {
     let settings = &variant.settings;
-    let known = || settings.agents.keys().map(String::as_str).chain(BUILT_IN_AGENTS);
+    let known = || known_agents(settings);
     // Agents can also come from files, plugins and the user's program, which only the CLI can list.
     let from_elsewhere = || {
         let folder = Path::new(".claude/agents");

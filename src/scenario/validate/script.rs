@@ -1,8 +1,16 @@
 //! Mistakes in the `[script]` table.
 
+use std::collections::BTreeSet;
+
 use super::names::{agent, wrong_tool};
 use super::{Checked, MAX_TOKENS, MAX_TURNS, at_most, require, scale};
-use crate::scenario::{Script, Settings, Step, Variant};
+use crate::scenario::tree::{is_misspelt, unknown};
+use crate::scenario::{Items, Listed, Script, Settings, Step, Variant};
+
+/// The arguments of the `Agent` tool that a script is likely to add.
+const SPAWN_KEYS: [&str; 3] = ["isolation", "model", "run_in_background"];
+/// The `Agent` tool rejects any other model, an id included, and the scripted model then does the item itself.
+const SPAWN_MODELS: [&str; 4] = ["haiku", "sonnet", "opus", "fable"];
 
 const MAX_ITEMS: usize = 10_000;
 const MAX_TOOL_CALLS: usize = 1_000_000;
@@ -26,10 +34,25 @@ pub(super) fn check(variant: &Variant, script: &Script) -> Checked {
         format!("there are only {prompts} prompts")
     })?;
     agent(variant, &script.delegate_to, &["script", "delegate_to"])?;
+    if let Some(model) = script.spawn.get("model").cloned().map(crate::wire::unquoted) {
+        require(SPAWN_MODELS.contains(&model.as_str()), &["script", "spawn", "model"], || {
+            format!("{}. An id belongs in `agents.NAME.model`", unknown("alias", &model, SPAWN_MODELS))
+        })?;
+    }
+    for key in script.spawn.keys() {
+        require(!is_misspelt(key, SPAWN_KEYS), &["script", "spawn", key], || unknown("key", key, SPAWN_KEYS))?;
+    }
 
+    let lists = list_fields(&script.items);
     for (key, steps) in [("before", &script.before), ("steps", &script.steps)] {
         for (index, found) in steps.iter().enumerate() {
-            step(settings, found, &["script", key, &index.to_string()])?;
+            let path = ["script", key, &index.to_string()];
+            step(settings, found, &path)?;
+            if let Some(field) = &found.each {
+                // Items without any list are plain names, for which the step is done once.
+                let is_known = lists.is_empty() || lists.contains(field.as_str());
+                require(is_known, &[&path[..], &["each"]].concat(), || unknown("list", field, lists.iter().copied()))?;
+            }
         }
     }
     let calls = script.rounds().take(MAX_TOOL_CALLS + 1).map(|(_, repeats)| repeats.size_hint().0).sum::<usize>();
@@ -41,6 +64,14 @@ pub(super) fn check(variant: &Variant, script: &Script) -> Checked {
         &["script", "steps"],
         "tokens of files",
     )
+}
+
+/// The fields that hold a list in any item.
+fn list_fields(items: &Items) -> BTreeSet<&str> {
+    let Items::Listed(listed) = items else { return BTreeSet::new() };
+    let tables =
+        listed.iter().filter_map(|item| if let Listed::Fields { fields, .. } = item { Some(fields) } else { None });
+    tables.flatten().filter(|(_, value)| value.is_array()).map(|(name, _)| name.as_str()).collect()
 }
 
 fn step(settings: &Settings, step: &Step, path: &[&str]) -> Checked {

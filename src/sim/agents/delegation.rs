@@ -72,7 +72,7 @@ impl<'a> Sim<'a> {
             // That call gets a made-up result, whose words are in the brief's frame.
             child.back.push(block(Kind::ToolResult, call.name.clone(), 0, Size::default()));
         }
-        child.back.push(framed(order.brief, if forks { kit.shape.frame(Frame::ForkBrief) } else { Size::default() }));
+        child.back.push(framed(order.brief, kit.shape.frame_if(forks, Frame::ForkBrief)));
         let spawn = Spawn { id: call.id.clone(), parent, agent_type: order.agent_type, description };
         let agent = self.names.add_subagent(&mut self.trial, spawn, self.agenda.now_ms());
         self.trial.agents[agent].background = Some(background);

@@ -161,8 +161,8 @@ impl<'a> Sim<'a> {
                 _ => lifetimes.subagent,
             };
         let (system, blocks) = (actor.kit.system_end, kept + added.len());
-        let markers = Markers::from_slice(&[system - 1, system, blocks - 1].map(|block| Marker { block, long }));
-        let request = Some(Request { base, kept, added, markers, settings: 0 });
+        let markers = Markers::from([system - 1, system, blocks - 1].map(|block| Marker { block, long }));
+        let request = Some(Request { base, kept, added, markers, ..Request::default() });
         self.trial.calls.push(Call {
             agent,
             model: actor.kit.model.clone(),
