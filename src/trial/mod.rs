@@ -13,5 +13,5 @@ pub use call::{Break, Call, Count, Moment, Request, Response, Said};
 pub use identity::{Identity, LogStart};
 pub use journal::Journal;
 pub use record::{Agent, COMMAND_FAILED, Check, Ending, Gap, Notice, ResultMessage, Role, ToolCall, Trial};
-pub use run::{FORMAT, Provenance, Run, Shard, Source};
+pub use run::{FORMAT, METHOD, Provenance, Run, Shard, Source};
 pub use store::{Store, write_atomically};
