@@ -3,7 +3,7 @@
 use super::expect::bound;
 use crate::scenario::{ExpectOfAgent, ToolRule, names_model};
 use crate::trial::{Call, Check, Trial};
-use crate::wire::{Block, Fact, Outcome};
+use crate::wire::{Block, Fact};
 
 /// One agent's part of a trial.
 struct Evidence<'a> {
@@ -43,7 +43,7 @@ impl<'a> Evidence<'a> {
         let rule: ToolRule = tool.parse().ok()?;
         let mut found = Some(false);
         for call in self.trial.tools.iter().filter(|call| self.trial.calls[call.call].agent == self.agent) {
-            let ended_so = call.outcome.map(|outcome| Outcome::is_refusal(outcome) == refused);
+            let ended_so = call.has_run().map(|ran| ran != refused);
             match (rule.matches(&call.name, self.trial.input_of(call)), ended_so) {
                 (Some(true), Some(true)) => return Some(true),
                 (Some(false), _) | (_, Some(false)) => {}

@@ -26,6 +26,11 @@ impl CredentialKind {
         }
     }
 
+    /// How Anthropic's own credentials of this kind begin.
+    pub fn anthropic_prefix(self) -> &'static str {
+        if self == Self::Subscription { "sk-ant-oat" } else { "sk-ant-api" }
+    }
+
     /// The kind that stands for `auth` where there is no real credential.
     pub fn of(auth: Option<Auth>) -> Self {
         if auth == Some(Auth::Subscription) { Self::Subscription } else { Self::ApiKey }

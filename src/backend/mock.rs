@@ -8,10 +8,11 @@ use super::outlet::Playback;
 use super::script::{Phrasebook, RESUME_TOOL, Scripted};
 use super::{Arrival, Backend, Event, Recorder, Step, Written};
 use crate::clock::{Agenda, Ledger, ToolKind, startup_ms, tool_ms};
-use crate::pricing::Prices;
+use crate::meter::context_window;
+use crate::pricing::{Prices, canonical_model};
 use crate::scenario::{Script, Settings};
 use crate::trial::{Break, Count, Ending, Moment, Response, Role, Said, Trial};
-use crate::wire::{Charges, Fact, Kind, is_agent_tool, unanswered};
+use crate::wire::{Charge, Charges, Fact, Kind, is_agent_tool, unanswered};
 
 #[derive(Clone, Copy, Debug)]
 enum Due {
@@ -29,6 +30,12 @@ pub fn tool_kind(settings: &Settings, name: &str) -> ToolKind {
     }
 }
 
+/// What the CLI takes a charge to cost. It has list prices of its own, and knows neither `--prices` nor regions.
+fn client_cost(charge: &Charge) -> Decimal {
+    let listed = Charge { model: canonical_model(&charge.model).into(), ..charge.clone() };
+    Prices::built_in().cost(&listed, None).known
+}
+
 /// Whether `agent` is a lead, or runs in the foreground all the way up to one.
 fn holds_up_lead(trial: &Trial, agent: usize) -> bool {
     std::iter::successors(Some(&trial.agents[agent]), |agent| Some(&trial.agents[agent.parent?]))
@@ -37,7 +44,6 @@ fn holds_up_lead(trial: &Trial, agent: usize) -> bool {
 
 pub struct Mock<'a> {
     settings: &'a Settings,
-    prices: &'a Prices,
     model: Scripted<'a>,
     ledger: Ledger,
     agenda: Agenda<Due>,
@@ -48,6 +54,7 @@ pub struct Mock<'a> {
     held: FxHashMap<usize, oneshot::Sender<()>>,
     /// The tool calls that started a subagent in the background.
     launched: Vec<usize>,
+    /// What the client itself has counted, which is what it holds against `max_budget_usd`.
     spent: Decimal,
     /// The client has been given something that makes it notice that it is past `max_budget_usd`.
     stopping: bool,
@@ -61,32 +68,21 @@ impl<'a> Mock<'a> {
             Scripted::new(settings, script, prices, Phrasebook::default()),
             Agenda::starting_at(startup_ms(&settings.latency)),
         );
-        Self {
-            settings,
-            prices,
-            model,
-            ledger,
-            agenda,
-            arrived,
-            called,
-            playing,
-            held,
-            launched,
-            spent,
-            stopping,
-            writing,
-        }
+        Self { settings, model, ledger, agenda, arrived, called, playing, held, launched, spent, stopping, writing }
     }
 
     /// Works out the response to a request, and returns its parts with their times.
     fn answer(&mut self, recorder: &mut Recorder, agent: usize, arrival: Arrival) -> Result<Vec<(u64, Due)>, Ending> {
-        let call = recorder.open(agent, &arrival.request, self.agenda.now_ms())?;
+        let call = recorder.open(agent, &arrival, self.agenda.now_ms())?;
         for fact in recorder.trial.new_blocks(call).iter().flat_map(|block| &block.facts) {
             if let Fact::Notified { id, .. } = fact {
                 self.ledger.delivered(id);
             }
         }
-        let reply = self.model.answer(&recorder.trial, call);
+        let betas = arrival.exchange.parts.headers.get_all("anthropic-beta");
+        let asks_for_more = betas.iter().any(|betas| betas.to_str().is_ok_and(|betas| betas.contains("context-1m")));
+        let reply =
+            self.model.answer(&recorder.trial, call, context_window(&arrival.request.view.model, asks_for_more));
         let mut response = reply.response(&recorder.trial, call);
         let record = &mut recorder.trial.calls[call];
         record.begun_ms = Some(reply.begun_ms);
@@ -96,7 +92,7 @@ impl<'a> Mock<'a> {
             .map(|(ms, say)| Said { at: Moment::at(*ms), block: say.block(), unfinished: false })
             .collect();
         let charges =
-            (!reply.missing_model).then(|| record.terms().charge(&record.model, reply.tokens)).into_iter().collect();
+            reply.rejection.is_none().then(|| record.terms().charge(&record.model, reply.tokens)).into_iter().collect();
         self.playing.insert(call, (Playback::new(arrival.exchange.outlet, response, arrival.request.stream), charges));
         let blocks = reply.says.iter().enumerate().map(|(index, (ms, _))| (*ms, Due::Block { call, index }));
         Ok(blocks.chain([(reply.ended_ms, Due::End { call })]).collect())
@@ -115,9 +111,10 @@ impl<'a> Mock<'a> {
             }
             Due::End { call } => {
                 let Some((mut playback, charges)) = self.playing.remove(&call) else { return Ok(()) };
-                self.spent += charges.iter().map(|charge| self.prices.cost(charge, None).known).sum::<Decimal>();
+                self.spent += charges.iter().map(client_cost).sum::<Decimal>();
                 recorder.close(call, playback.response.clone(), (charges, Count::Modelled), ms)?;
-                let ends_turn = playback.response.message["stop_reason"] == "end_turn";
+                let ends_turn =
+                    playback.response.message["stop_reason"] == "end_turn" && !recorder.trial.calls[call].compaction;
                 self.ledger.answered(agent, ends_turn && recorder.trial.agents[agent].role == Role::Lead);
                 gives_message = ends_turn && recorder.trial.agents[agent].role.is_subagent();
                 self.writing = playback.usage();
@@ -272,7 +269,8 @@ impl Backend for Mock<'_> {
             recorder.trial.ending = ending;
         }
         let trial = &mut recorder.trial;
-        trial.checks.extend(self.model.shortfalls());
+        let shortfalls = self.model.shortfalls(trial);
+        trial.checks.extend(shortfalls);
         // Tools that the client runs itself take no virtual time, however late their lines came.
         for tool in trial.tools.iter_mut().filter(|tool| !tool_kind(self.settings, &tool.name).timed) {
             tool.ended.iter_mut().for_each(|end| end.ms = tool.asked_ms);

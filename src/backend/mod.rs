@@ -25,5 +25,5 @@ pub use outlet::{Head, Outlet, Written};
 pub use prompt::Prompt;
 pub use recorder::{Event, Recorder};
 pub use replay::Replay;
-pub use roster::{Names, Sender, Spawn};
+pub use roster::{Names, RequestClass, Sender, Spawn};
 pub use session::{Arrival, Backend, Exchange, Input, Inputs, Received, Session, Step, answer_offline};

@@ -11,7 +11,37 @@ use crate::wire::Parsed;
 pub struct Sender {
     pub agent: Option<CompactString>,
     pub session: Option<CompactString>,
-    pub class: Option<CompactString>,
+    pub class: Option<RequestClass>,
+    /// The id of the subagent that started this one.
+    pub parent: Option<CompactString>,
+    pub agent_type: Option<CompactString>,
+}
+
+/// What the CLI says that a request is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RequestClass {
+    Lead,
+    Subagent,
+    /// A subagent that a `Workflow` script has started.
+    Workflow,
+    /// A summary of the context of the agent that it names, or else of the lead's.
+    Compaction,
+    /// The CLI's own call, such as a title, a prompt hook, or a reply beside the conversation.
+    Side,
+}
+
+impl RequestClass {
+    /// A class that a later CLI adds is a subagent's if it names one, since its cost must not hide among side calls.
+    pub fn of(header: &str, names_agent: bool) -> Self {
+        match header {
+            "main" => Self::Lead,
+            "workflow" => Self::Workflow,
+            "compaction" => Self::Compaction,
+            "auxiliary" | "side_reply" => Self::Side,
+            _ if header == "subagent" || names_agent => Self::Subagent,
+            _ => Self::Side,
+        }
+    }
 }
 
 /// A spawn that a model has asked for.
@@ -117,8 +147,8 @@ impl Roster {
 
     /// The agent that sent `request`. `None` if it could be one of several spawns, and the client will say which.
     pub fn identify(&mut self, trial: &mut Trial, sender: &Sender, request: &Parsed, now_ms: u64) -> Option<usize> {
-        let is_side = match &sender.class {
-            Some(class) => class != "main" && class != "subagent",
+        let is_side = match sender.class {
+            Some(class) => class == RequestClass::Side,
             None => request.from_claude_code && sender.agent.is_none() && !request.offers_tools(),
         };
         let (opening, turn) = (request.view.opening(), request.view.turn());
@@ -136,9 +166,13 @@ impl Roster {
                 .max_by_key(|(agent, thread)| (thread.turn, !**agent))
                 .map(|(agent, _)| *agent),
         };
-        let may_be_spawned = sender.agent.is_some() || sender.class.is_none();
-        let mut briefed = (0..self.unclaimed.len())
-            .filter(|&place| may_be_spawned && request.is_briefed_with(&self.unclaimed[place].1));
+        let in_workflow = sender.class == Some(RequestClass::Workflow);
+        let may_be_spawned = !in_workflow && (sender.agent.is_some() || sender.class.is_none());
+        let parent = sender.parent.as_ref().and_then(|parent| self.known(parent));
+        let mut briefed = (0..self.unclaimed.len()).filter(|&place| {
+            let (spawn, brief) = &self.unclaimed[place];
+            may_be_spawned && parent.is_none_or(|parent| parent == spawn.parent) && request.is_briefed_with(brief)
+        });
         let announced = sender.agent.is_some() && trial.results.is_some();
         let agent = match (known, briefed.next(), briefed.next()) {
             _ if is_side && sender.class.is_some() => return Some(self.side(trial, now_ms)),
@@ -148,12 +182,11 @@ impl Roster {
             (_, Some(place), _) => self.names.add_subagent(trial, self.unclaimed.remove(place).0, now_ms),
             _ if is_side => return Some(self.side(trial, now_ms)),
             _ if sender.agent.is_some() => {
-                let parent = sender.session.as_ref().and_then(|session| self.known(session)).unwrap_or(0);
-                self.names.add_subagent(
-                    trial,
-                    Spawn { parent, agent_type: "subagent".into(), ..Spawn::default() },
-                    now_ms,
-                )
+                let parent = parent.or_else(|| self.known(sender.session.as_ref()?)).unwrap_or(0);
+                let agent_type = sender.agent_type.clone().unwrap_or("subagent".into());
+                let agent = self.names.add_subagent(trial, Spawn { parent, agent_type, ..Spawn::default() }, now_ms);
+                trial.agents[agent].background = in_workflow.then_some(true);
+                agent
             }
             _ => self.names.add_root(trial, Role::Lead, now_ms),
         };

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use compact_str::CompactString;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Event, Flow, Outlet, Prompt, Recorder, Sender, Written};
+use super::{Event, Flow, Outlet, Prompt, Recorder, RequestClass, Sender, Written};
 use crate::meter::{Meter, Prefix};
 use crate::pricing::Prices;
 use crate::trial::Ending;
@@ -93,6 +93,11 @@ pub trait Backend: Send {
 
     fn event(&mut self, _recorder: &mut Recorder, _event: Event) -> Step {
         Ok(())
+    }
+
+    /// The class under which a request is recorded.
+    fn class_of(&self, class: RequestClass) -> RequestClass {
+        class
     }
 
     fn prompt(&mut self, _prompt: Prompt) {}
@@ -180,7 +185,10 @@ impl<'a> Session<'a> {
     async fn take(&mut self, input: Input) -> Step {
         let (recorder, backend) = (&mut self.recorder, &mut self.backend);
         match input {
-            Input::Message(arrival) => self.unplaced.push(*arrival),
+            Input::Message(mut arrival) => {
+                arrival.sender.class = arrival.sender.class.map(|class| backend.class_of(class));
+                self.unplaced.push(*arrival);
+            }
             Input::Other(other) => backend.other(recorder, other.0, other.1),
             Input::Observed => drop(recorder.trial.results.get_or_insert_default()),
             Input::Line(line) => {
@@ -189,7 +197,10 @@ impl<'a> Session<'a> {
                     .into_iter()
                     .try_for_each(|event| backend.event(recorder, event))?;
             }
-            Input::Prompt(prompt) => backend.prompt(prompt),
+            Input::Prompt(prompt) => {
+                recorder.has_hooks = true;
+                backend.prompt(prompt);
+            }
             // A call that no model asked for is not held: dropping `release` lets it go.
             Input::Fixture { id, release } => recorder
                 .tool(&id)

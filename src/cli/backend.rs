@@ -9,7 +9,7 @@ use rust_decimal::Decimal;
 
 use super::terminal;
 use crate::backend::{ANTHROPIC, Budget, Credential, DEFAULT_BUDGET, Upstream};
-use crate::client::Wanted;
+use crate::client::{FIRST_PARTY, Wanted};
 use crate::pricing::{Prices, dollars};
 use crate::runner::{Backend, Interrupt, Options};
 use crate::scenario::{Auth, CUSTOM_HEADERS, Scenario};
@@ -106,7 +106,8 @@ impl LiveArgs {
         let usual = std::env::var("ANTHROPIC_BASE_URL").ok().filter(|url| !url.is_empty());
         let url = self.upstream.clone().or(usual).unwrap_or_else(|| ANTHROPIC.to_owned());
         let upstream = Upstream::new(&url, Credential::from_environment(auth)?)?
-            .with_headers(&std::env::var(CUSTOM_HEADERS).unwrap_or_default())?;
+            .with_headers(&std::env::var(CUSTOM_HEADERS).unwrap_or_default())?
+            .assumed_direct(std::env::var(FIRST_PARTY).is_ok_and(|value| matches!(&*value, "1" | "true")));
         let budget = Budget::new(self.budget.unwrap_or(DEFAULT_BUDGET), prices.clone());
         let (host, variable) = (upstream.host(), upstream.credential.kind.variable());
         terminal::say(format_args!(

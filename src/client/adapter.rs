@@ -6,7 +6,9 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::Launch;
+use super::settings_files::ALL_SOURCES;
 use super::shim::Plan;
+use crate::scenario::SettingSource;
 use crate::wire::line;
 
 /// The arguments that give `flag`, and its value.
@@ -17,8 +19,18 @@ pub(super) fn value_of(arguments: &[String], flag: &str) -> Option<(std::ops::Ra
     })
 }
 
-/// Adds the variant's arguments. Where the program sets the same thing, the variant wins.
-pub(super) fn apply(launch: &Launch, arguments: &mut Vec<String>) -> Result<()> {
+/// The sources of settings that a CLI with these arguments loads. Of several flags, the last counts.
+pub(super) fn setting_sources(mut arguments: &[String]) -> Vec<SettingSource> {
+    let mut sources = ALL_SOURCES.to_vec();
+    while let Some((range, list)) = value_of(arguments, "--setting-sources") {
+        sources = list.split(',').filter_map(|name| serde_json::from_value(name.trim().into()).ok()).collect();
+        arguments = &arguments[range.end..];
+    }
+    sources
+}
+
+/// Adds the variant's arguments. Where the program sets the same thing, the variant wins. Returns the flag settings.
+pub(super) fn apply(launch: &Launch, arguments: &mut Vec<String>) -> Result<Value> {
     let mut take = |flag: &str| value_of(arguments, flag).map(|(range, value)| (arguments.drain(range), value).1);
     for (ours, theirs) in [
         ("--tools=", "--tools"),
@@ -37,7 +49,7 @@ pub(super) fn apply(launch: &Launch, arguments: &mut Vec<String>) -> Result<()> 
     json_patch::merge(&mut settings, &launch.settings);
     let end = arguments.iter().position(|argument| argument == "--").unwrap_or(arguments.len());
     arguments.splice(end..end, launch.arguments.iter().cloned().chain([format!("--settings={settings}")]));
-    Ok(())
+    Ok(settings)
 }
 
 /// Applies the variant to what the program sends, and keeps from the program what only the harness asked for.

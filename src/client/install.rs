@@ -34,6 +34,19 @@ fn is_version(text: &str) -> bool {
     text.split('.').count() == 3 && text.split('.').all(|part| part.parse::<u32>().is_ok())
 }
 
+/// Earlier versions say that they are idle while a resumed subagent still works, so trials would end early.
+const OLDEST_VERSION: &str = "2.1.270";
+
+pub fn ensure_supported(version: &str) -> Result<()> {
+    let numbers = |version: &str| version.split('.').map(|part| part.parse().unwrap_or(0)).collect::<Vec<u32>>();
+    ensure!(
+        numbers(version) >= numbers(OLDEST_VERSION),
+        "Claude Code {version} ends trials early: the oldest version that works is {OLDEST_VERSION}, so choose a later \
+         one with --claude"
+    );
+    Ok(())
+}
+
 /// A CLI that is ready to run.
 #[derive(Clone, Debug)]
 pub struct Claude {
@@ -46,7 +59,11 @@ impl Claude {
     /// Finds the CLI. `announce` is told before a download begins.
     pub async fn get(wanted: &Wanted, announce: impl Fn(&str)) -> Result<Self> {
         let Self { path, version } = Self::find(wanted, announce)?;
-        Ok(Self { version: if version.is_some() { version } else { ask_version(&path).await? }, path })
+        let version = if version.is_some() { version } else { ask_version(&path).await? };
+        if let Some(version) = &version {
+            ensure_supported(version)?;
+        }
+        Ok(Self { version, path })
     }
 
     /// The CLI for a user's program, which may not need one. It is not run, and none on PATH is no error.
@@ -60,6 +77,7 @@ impl Claude {
             Wanted::Version(version) => {
                 // A version can come from someone else's recording, and it names a folder and a package.
                 ensure!(is_version(version), "`{version}` is not a version of the CLI, such as 2.1.358");
+                ensure_supported(version)?;
                 return Ok(Self { path: fetch(version, announce)?, version: Some(version.clone()) });
             }
             Wanted::OnPath => which::which(BINARY).context(

@@ -7,14 +7,19 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::Connection;
-use crate::scenario::{Server, Settings, Skills, Start, Subagents, Variables, Variant, without_nulls};
+use crate::scenario::{
+    Server, Settings, Skills, Start, Subagents, Variables, Variant, is_model_variable, without_nulls,
+};
 use crate::wire::{AGENT_TOOL, unquoted};
 
 /// Everything that a variant changes about a CLI, whether agentfare starts it or a user's program does.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Launch {
     pub arguments: Vec<String>,
+    /// For the client, whether that is the CLI or a user's program.
     pub environment: Variables,
+    /// For the CLI only, on top of those. They hold the variant's own variables, which beat a settings file's.
+    pub cli_environment: Variables,
     /// Flag settings, which beat those of the user and the project.
     pub settings: Value,
     /// Fields for the `initialize` request.
@@ -43,7 +48,9 @@ impl Launch {
 
         let list = |names: Vec<String>| Some(names.join(",")).filter(|list| !list.is_empty());
         let mut denied = settings.disallowed_tools.clone();
-        denied.extend((settings.subagents == Some(Subagents::None)).then(|| AGENT_TOOL.to_owned()));
+        if settings.subagents == Some(Subagents::None) {
+            denied.extend([AGENT_TOOL, "Workflow"].map(str::to_owned));
+        }
         let flags = [
             ("model", settings.model.clone()),
             (
@@ -83,9 +90,13 @@ impl Launch {
         let mut pinned = switches.clone();
         pinned.extend(["NO_PROXY", "no_proxy"].map(|name| (name.to_owned(), environment[name].clone())));
         environment.extend(switches);
+        let mut cli_environment = gateway.cli_environment.clone();
+        let is_ours_to_set = |name: &String| is_model_variable(name) || gateway.cli_environment.contains_key(name);
+        cli_environment.extend(settings.variables().into_iter().filter(|(name, _)| is_ours_to_set(name)));
         Ok(Self {
             arguments: flags.chain(settings.args.iter().cloned()).collect(),
             environment,
+            cli_environment,
             settings: json!({"env": pinned, "hooks": settings.hooks}),
             initialize: initialize(settings, &servers),
         })

@@ -9,13 +9,14 @@ mod launch;
 mod process;
 mod sandbox;
 mod scratch;
+pub mod settings_files;
 pub mod shim;
 mod workspace;
 
-pub use connection::Connection;
+pub use connection::{Connection, FIRST_PARTY};
 pub use drive::drive;
 pub use fixtures::fixture_routes;
-pub use install::{Claude, Wanted, cache_folder};
+pub use install::{Claude, Wanted, cache_folder, ensure_supported};
 pub use launch::Launch;
 pub use process::Group;
 pub use sandbox::Sandbox;

@@ -2,6 +2,7 @@
 //!
 //! It runs the real CLI with the variant applied, and copies the CLI's lines to the harness over a socket.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
@@ -17,9 +18,9 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::process::{Child, Command};
 use tokio::task::JoinSet;
 
-use super::adapter::{Adapter, apply, value_of};
+use super::adapter::{Adapter, apply, setting_sources, value_of};
 use super::drive::{feed, report};
-use super::{Group, Launch};
+use super::{Group, Launch, settings_files};
 use crate::backend::{Input, Inputs};
 use crate::wire::line::{self, Line};
 use crate::wire::pause::{self, Echoes};
@@ -39,6 +40,8 @@ pub struct Plan {
     pub claude: Option<PathBuf>,
     pub launch: Launch,
     pub prompt_suffix: Option<String>,
+    /// The variables that the program was given from settings files, each with the value that it had before.
+    pub replaced: BTreeMap<String, Option<String>>,
     /// The index of the prompt that gets the suffix.
     pub task_turn: usize,
 }
@@ -95,7 +98,17 @@ pub async fn run(folder: &Path, arguments: Vec<OsString>) -> Result<ExitStatus> 
     let mut arguments: Vec<_> = arguments.iter().map(|argument| argument.to_string_lossy().into_owned()).collect();
     let streams = ["--input-format", "--output-format"]
         .map(|flag| value_of(&arguments, flag).is_some_and(|(_, format)| format == "stream-json"));
-    apply(&plan.launch, &mut arguments)?;
+    let flag_settings = apply(&plan.launch, &mut arguments)?;
+    // Only now is it known in which folder the CLI runs, and which settings it loads.
+    for (name, before) in &plan.replaced {
+        match before {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
+    let (user, sources) = (settings_files::user_folder(), setting_sources(&arguments));
+    command.envs(settings_files::model_variables(user.as_deref(), &std::env::current_dir()?, &sources));
+    command.envs(settings_files::model_variables_in(&flag_settings)).envs(&plan.launch.cli_environment);
     command.args(arguments);
     if streams != [true, true] {
         return Err(command.as_std_mut().exec()).with_context(unrunnable);

@@ -15,12 +15,16 @@ use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
-use crate::backend::{Arrival, Credential, CredentialKind, Endpoint, Exchange, Head, Input, Outlet, Sender};
+use crate::backend::{
+    Arrival, Credential, CredentialKind, Endpoint, Exchange, Head, Input, Outlet, RequestClass, Sender,
+};
+use crate::trial::Route;
 use crate::wire::{MAX_REQUEST_BYTES, Reader};
 
-/// A credential that opens one gateway and nothing else.
-pub fn stand_in(kind: CredentialKind) -> Credential {
-    Credential::new(kind, &format!("agentfare-{}", uuid::Uuid::new_v4().simple()))
+/// A credential that opens one gateway and nothing else. It begins as the real one does, since the CLI looks at that.
+pub fn stand_in(kind: CredentialKind, route: Route) -> Credential {
+    let prefix = if route == Route::Relay { "" } else { kind.anthropic_prefix() };
+    Credential::new(kind, &format!("{prefix}agentfare-{}", uuid::Uuid::new_v4().simple()))
 }
 
 /// What a gateway does with the requests that it gets.
@@ -98,8 +102,15 @@ async fn exchange(State(desk): State<Arc<Desk>>, request: Request) -> Response {
         Endpoint::Messages => match desk.reader.read(&body) {
             Ok(request) => {
                 let said = |name| header(&parts.headers, name).map(Into::into);
-                let (agent, session) = (said("x-claude-code-agent-id"), said("x-claude-code-session-id"));
-                let sender = Sender { agent, session, class: said("x-claude-code-request-class") };
+                let agent = said("x-claude-code-agent-id");
+                let class = header(&parts.headers, "x-claude-code-request-class");
+                let sender = Sender {
+                    class: class.map(|class| RequestClass::of(class, agent.is_some())),
+                    agent,
+                    session: said("x-claude-code-session-id"),
+                    parent: said("x-claude-code-parent-agent-id"),
+                    agent_type: said("x-claude-code-agent-type"),
+                };
                 (desk.take)(Input::Message(Box::new(Arrival {
                     sender,
                     request,

@@ -31,6 +31,12 @@ const FROM_4_7: Framing = Framing { message: 2, tool: 12, tool_use: 19, tool_res
 /// Every model since Opus 5 has this minimum, so a model that the table lacks is taken to have it too.
 const USUAL_CACHE_MINIMUM: u64 = 512;
 
+/// The most tokens that `model` takes in a request. Sonnet 4 and 4.5 take a million if the request `asks_for_more`.
+pub fn context_window(model: &str, asks_for_more: bool) -> u64 {
+    let is_small = |version| version < (4, 6) && !(asks_for_more && version >= (4, 0) && model.contains("sonnet"));
+    if model_version(model).is_some_and(is_small) { 200_000 } else { 1_000_000 }
+}
+
 /// Counts tokens as one model does.
 #[derive(Clone, Copy, Debug)]
 pub struct Meter {

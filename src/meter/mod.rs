@@ -4,4 +4,4 @@ mod cache;
 mod estimate;
 
 pub use cache::{Cache, Prefix};
-pub use estimate::{Meter, framed};
+pub use estimate::{Meter, context_window, framed};

@@ -11,6 +11,7 @@ use tokio::process::Command;
 
 use super::Options;
 use super::stage::Stage;
+use crate::client::settings_files::{ALL_SOURCES, model_variables, user_folder};
 use crate::client::{Claude, Group, Launch, Sandbox, shim};
 use crate::scenario::{Settings, Variant, is_reserved_variable};
 use crate::trial::{Ending, Provenance, Run, Store, Trial};
@@ -58,7 +59,9 @@ pub async fn wrap(
         .envs(std::env::vars_os().filter(|(name, _)| !is_reserved_variable(&name.to_string_lossy())));
     stage.withhold_credential(&mut command);
     command.envs(&connection.environment);
-    let plan = shim::Plan { claude: claude.map(|claude| claude.path), launch, ..shim::Plan::default() };
+    let from_settings = model_variables(user_folder().as_deref(), &folder, &ALL_SOURCES);
+    let replaced = stage.prepare_program(&mut command, from_settings, recorded);
+    let plan = shim::Plan { claude: claude.map(|claude| claude.path), launch, replaced, ..shim::Plan::default() };
     command.env(
         shim::VARIABLE,
         shim::install(&plan, &options.binary, &scratch.temporary, &stage.inputs, &mut stage.tasks)?,

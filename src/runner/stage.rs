@@ -1,5 +1,6 @@
 //! What a trial's client talks to: its gateway, and the session behind that.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,16 +16,17 @@ use super::{Backend, Options};
 use crate::backend::{
     self, Credential, CredentialKind, Input, Inputs, Live, Mock, Received, Recorder, Replay, Session,
 };
-use crate::client::{Connection, fixture_routes};
+use crate::client::{Connection, FIRST_PARTY, fixture_routes};
 use crate::gateway::{Desk, Gateway, stand_in};
 use crate::scenario::{Auth, CUSTOM_HEADERS, Settings, Variables};
-use crate::trial::{Ending, Store, Trial};
+use crate::trial::{Ending, Route, Store, Trial};
 use crate::wire::{Locals, Reader};
 
 pub(super) struct Stage<'a> {
     options: &'a Options,
     pub gateway: Gateway,
     pub stand_in: Credential,
+    route: Route,
     pub inputs: Inputs,
     received: Received,
     locals: Locals,
@@ -41,13 +43,17 @@ impl<'a> Stage<'a> {
         mut locals: Locals,
     ) -> Result<Self> {
         let recorded_auth = || Auth::deserialize(&recorded?.settings["auth"]).ok();
-        let stand_in = stand_in(match &options.backend {
-            Backend::Live(upstream, _) => {
+        let (kind, route) = match (&options.backend, recorded) {
+            (Backend::Live(upstream, _), _) => {
                 locals.add_secret(upstream.credential.secret());
-                upstream.credential.kind
+                (upstream.credential.kind, upstream.route())
             }
-            _ => CredentialKind::of(settings.auth.or_else(recorded_auth)),
-        });
+            (_, Some(recorded)) => {
+                (CredentialKind::of(settings.auth.or_else(recorded_auth)), recorded.route.unwrap_or(Route::Relay))
+            }
+            _ => (CredentialKind::of(settings.auth), Route::Direct),
+        };
+        let stand_in = stand_in(kind, route);
         locals.add_secret(stand_in.secret());
         let (inputs, received) = Inputs::channel();
         let routes: Router = fixture_routes(settings, &inputs);
@@ -55,12 +61,45 @@ impl<'a> Stage<'a> {
         let reader = Reader::new(locals.clone(), settings.watched());
         let desk = Desk { admits: Some(stand_in.clone()), reader, take: Box::new(move |input| to_session.send(input)) };
         let gateway = Gateway::start(0, desk, routes).await?;
-        Ok(Self { options, gateway, stand_in, inputs, received, locals, tasks: JoinSet::new(), guards_prompts: false })
+        Ok(Self {
+            options,
+            gateway,
+            stand_in,
+            route,
+            inputs,
+            received,
+            locals,
+            tasks: JoinSet::new(),
+            guards_prompts: false,
+        })
     }
 
     /// How a client that would otherwise have these `variables` reaches the gateway.
     pub fn connection(&self, variables: &Variables) -> Connection {
-        Connection::new(&self.gateway.url, &self.stand_in, variables)
+        Connection::new(&self.gateway.url, &self.stand_in, self.route, variables)
+    }
+
+    /// Gives a user's program what a CLI needs that it starts without the shim: the model variables of the settings
+    /// files, and what it would know of the upstream. Returns the values that this replaces, for the shim to put back.
+    pub fn prepare_program(
+        &self,
+        program: &mut Command,
+        from_settings: Variables,
+        recorded: Option<&Trial>,
+    ) -> BTreeMap<String, Option<String>> {
+        // Such a CLI then asks the real API for its organisation's policy, so a scripted trial goes without.
+        let is_measured =
+            matches!(self.options.backend, Backend::Live(..)) || recorded.is_some_and(|trial| trial.started.is_some());
+        if self.route == Route::Direct && is_measured {
+            program.env(FIRST_PARTY, "1");
+        }
+        let value = |name: &String| {
+            let (_, value) = program.as_std().get_envs().find(|(known, _)| *known == name.as_str())?;
+            Some(value?.to_string_lossy().into_owned())
+        };
+        let replaced = from_settings.keys().map(|name| (name.clone(), value(name))).collect();
+        program.envs(from_settings);
+        replaced
     }
 
     /// Takes from a client's environment the user's custom headers, and the real credential under whatever name.
@@ -84,6 +123,7 @@ impl<'a> Stage<'a> {
         store: Option<(&Arc<Store>, u64)>,
     ) -> Result<Session<'a>> {
         trial.settings = Settings { auth: Some(self.stand_in.kind.auth()), ..settings.clone() }.for_record();
+        trial.route = Some(self.route);
         let backend: Box<dyn backend::Backend> = match (&self.options.backend, recorded) {
             (Backend::Live(upstream, budget), _) => {
                 trial.started = Some(jiff::Timestamp::now());

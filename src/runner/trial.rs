@@ -13,7 +13,8 @@ use super::blocking::unblock;
 use super::stage::Stage;
 use super::{Backend, Options};
 use crate::backend::Recorder;
-use crate::client::{Claude, Group, Launch, Sandbox, drive, shim};
+use crate::client::settings_files::{ALL_SOURCES, model_variables};
+use crate::client::{Claude, Group, Launch, Sandbox, drive, ensure_supported, shim};
 use crate::scenario::Variant;
 use crate::trial::{COMMAND_FAILED, Ending, Run, Store, Trial};
 use crate::wire::Locals;
@@ -85,26 +86,34 @@ async fn run_in(
         logs.as_ref().map(|folder| fs::create_dir_all(folder).and_then(|()| File::create(folder.join("stream.jsonl"))));
     let log = log.transpose().context("cannot write to --keep-logs")?;
 
+    let sources = settings.setting_sources.as_deref().unwrap_or(&ALL_SOURCES);
+    let mut from_settings = model_variables(Some(&sandbox.home.join(".claude")), &sandbox.workspace, sources);
+    from_settings.retain(|name, _| !launch.cli_environment.contains_key(name));
     let mut command = match &settings.command {
         Some(program) => {
+            let mut command = sandbox.command(variant, &program.arguments());
+            command.envs(&launch.environment);
+            let replaced = stage.prepare_program(&mut command, from_settings, recorded);
             let (prompt_suffix, task_turn) = (settings.prompt_suffix.clone(), settings.task_turn());
             let plan = shim::Plan {
                 claude: claude.map(|claude| claude.path.clone()),
                 launch: launch.clone(),
                 prompt_suffix,
+                replaced,
                 task_turn,
             };
             let shim = shim::install(&plan, &options.binary, &sandbox.temporary, &stage.inputs, &mut stage.tasks)?;
-            let mut command = sandbox.command(variant, &program.arguments());
             command.env(shim::VARIABLE, shim).stdout(Stdio::null());
             command
         }
         None => {
             trial.results = Some(Vec::new());
-            cli_command(sandbox, variant, &claude.context("there is no CLI")?.path, &launch)?
+            let mut command = cli_command(sandbox, variant, &claude.context("there is no CLI")?.path, &launch)?;
+            command.envs(&launch.environment).envs(from_settings).envs(&launch.cli_environment);
+            command
         }
     };
-    command.envs(&launch.environment).stderr(File::create(sandbox.temporary.join(STDERR))?);
+    command.stderr(File::create(sandbox.temporary.join(STDERR))?);
     stage.withhold_credential(&mut command);
     let mut session = stage.session(settings, recorded, trial, store)?;
     let program = command.as_std().get_program().to_string_lossy().into_owned();
@@ -129,6 +138,10 @@ async fn run_in(
     group.stop(&mut child).await;
 
     let Recorder { mut trial, client_version, locals, .. } = session.recorder;
+    // A program's own CLI gives its version only once it runs.
+    if let Some(Err(too_old)) = client_version.as_deref().map(ensure_supported) {
+        trial.ending = Ending::Failed(too_old.to_string());
+    }
     if let Ending::Failed(why) = &mut trial.ending {
         *why = locals.conceal(why);
         trial.stderr = end_of_stderr(sandbox, &locals);

@@ -12,7 +12,7 @@ use super::tools::workspace_file;
 use super::toolset::{OTHER_TOOLS, Rank, Toolset};
 use super::{Frame, Profile};
 use crate::backend::tool_kind;
-use crate::scenario::{AgentDefinition, Auth, Fixture, Padded, Settings, Variant, names_model};
+use crate::scenario::{AgentDefinition, Auth, Fixture, Padded, Settings, Subagents, Variant, names_model};
 use crate::wire::{AGENT_TOOL, Block, Facts, Kind, Size, chain, hash, hash_of, label, seen};
 
 pub(super) struct Composer<'a> {
@@ -143,6 +143,7 @@ impl<'a> Composer<'a> {
             .filter(|(name, _)| offers(name))
             .fold(Size::default(), |sum, (_, (_, context))| sum + *context);
         let for_others = match rank {
+            Rank::Lead if settings.subagents == Some(Subagents::None) => Frame::OtherContextOfSoloLead,
             Rank::Lead => Frame::OtherContextOfLead,
             Rank::Foreground => Frame::OtherContextInForeground,
             Rank::Background => Frame::OtherContextInBackground,

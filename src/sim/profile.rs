@@ -130,15 +130,18 @@ pub enum Frame {
     /// Where a scenario lists no tools: those that have no entry here, for each kind of agent.
     OtherToolsOfLead,
     OtherToolsOfForegroundLead,
+    OtherToolsOfSoloLead,
     OtherToolsInForeground,
     OtherToolsInBackground,
     /// The same under a subscription.
     SubscribedToolsOfLead,
     SubscribedToolsOfForegroundLead,
+    SubscribedToolsOfSoloLead,
     SubscribedToolsInForeground,
     SubscribedToolsInBackground,
     /// What they add to the first message of each, to Claude Code's own prompt and to the `Agent` tool.
     OtherContextOfLead,
+    OtherContextOfSoloLead,
     OtherContextInForeground,
     OtherContextInBackground,
     OtherContextOnSubscription,
@@ -157,7 +160,7 @@ pub enum Frame {
 
 impl Frame {
     /// How many there are.
-    pub const COUNT: usize = 56;
+    pub const COUNT: usize = 59;
 }
 
 impl Shape {

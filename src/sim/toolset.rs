@@ -83,6 +83,7 @@ fn built_in(settings: &Settings, shape: &Shape, rank: Rank, may_delegate: bool) 
     });
     let (with_key, subscribed) = match rank {
         Rank::Lead if in_foreground => (Frame::OtherToolsOfForegroundLead, Frame::SubscribedToolsOfForegroundLead),
+        Rank::Lead if !delegates => (Frame::OtherToolsOfSoloLead, Frame::SubscribedToolsOfSoloLead),
         Rank::Lead => (Frame::OtherToolsOfLead, Frame::SubscribedToolsOfLead),
         Rank::Foreground => (Frame::OtherToolsInForeground, Frame::SubscribedToolsInForeground),
         Rank::Background => (Frame::OtherToolsInBackground, Frame::SubscribedToolsInBackground),

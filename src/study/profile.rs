@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 
 use super::sightings::{FRAMES, Part, sent};
-use crate::pricing::{Prices, model_version};
+use crate::meter::context_window;
+use crate::pricing::Prices;
 use crate::runner::{self, Options, Progress};
 use crate::scenario::{Document, Scenario, Subagents, Variant};
 use crate::sim::{Detail, Lifetimes, ModelProfile, PROFILED_TOOLS, Profile, Shape, Simulator};
@@ -54,8 +55,8 @@ pub async fn measure_profile(options: &Options, progress: &(dyn Fn(Progress) + S
                 .map(|call| ((*model).to_owned(), call.model.to_string())),
         );
         let shape = wordings.iter().position(|known| *known == wording).unwrap_or(wordings.len());
-        // For an older model the CLI can wait for the API to say that the window is full, which the script never does.
-        let is_compacted = pair[1].1.calls.len() != 2 || model_version(model).is_some_and(|version| version < (4, 7));
+        let is_compacted =
+            pair[1].1.calls.len() != 2 || !pair[1].1.is_complete() || context_window(model, false) < 1_000_000;
         let context_limit = CONTEXT_LIMITS[usize::from(!is_compacted)];
         let found = ModelProfile { shape, context_limit, opening: sent(opening, 0, 0, Part::Messages) };
         profile.models.insert(if *model == UNKNOWN_MODEL { String::new() } else { (*model).to_owned() }, found);

@@ -48,6 +48,9 @@ pub struct Call {
     /// Empty for a call that the API turned down, and for one whose usage is unknown.
     pub charges: Charges,
     pub count: Count,
+    /// It asks for a summary of its agent's context, which is full.
+    #[serde(skip_serializing_if = "is_default")]
+    pub compaction: bool,
     /// `None` for an import: logs do not hold requests.
     pub request: Option<Request>,
     pub response: Option<Box<Response>>,
@@ -150,7 +153,7 @@ impl Call {
     pub fn was_too_long(&self) -> bool {
         self.response.as_ref().is_some_and(|response| {
             let message = response.message["error"]["message"].as_str().unwrap_or_default();
-            response.status == 413 || message.starts_with("prompt is too long")
+            response.status == 413 || message.starts_with(crate::wire::wording::TOO_LONG)
         })
     }
 

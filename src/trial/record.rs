@@ -22,6 +22,9 @@ pub struct Trial {
     /// The resolved variant, without the values of environment variables and headers.
     #[serde(skip_serializing_if = "is_default")]
     pub settings: serde_json::Value,
+    /// What the client was told about its upstream. `None` without a client, and in runs of agentfare 0.1.0.
+    #[serde(skip_serializing_if = "is_default")]
+    pub route: Option<Route>,
     /// When it was measured. A modelled trial has no date.
     pub started: Option<Timestamp>,
     pub ending: Ending,
@@ -82,6 +85,16 @@ pub enum Ending {
     Interrupted,
 }
 
+/// The CLI sends other requests to the Anthropic API than to a relay, so a replay must be told the same again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Route {
+    Direct,
+    Relay,
+    /// A relay, with a credential that looks like Anthropic's. The CLI then sends its side calls to Haiku.
+    RelayWithAnthropicKey,
+}
+
 impl std::fmt::Display for Ending {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
@@ -131,7 +144,7 @@ pub enum Role {
     Fresh,
     /// A subagent that began with its parent's history.
     Fork,
-    /// The client's own calls, such as titles and compaction.
+    /// The client's own calls, such as titles and prompt hooks.
     Side,
 }
 
@@ -153,12 +166,21 @@ pub struct ToolCall {
     pub ended: Option<Moment>,
     /// `None` if it never came back, or that was not seen.
     pub outcome: Option<Outcome>,
+    /// Whether the tool itself was run, as the client's hooks showed. `None` where only `outcome` can tell.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ran: Option<bool>,
     /// agentfare answered it from a fixture, so a replay can hold the answer back.
     #[serde(skip_serializing_if = "is_default")]
     pub fixture: bool,
 }
 
 impl ToolCall {
+    /// Whether the tool was run, or else turned down by the client. `None` if it never came back.
+    pub fn has_run(&self) -> Option<bool> {
+        // The hooks fire for a spawn even if it is then refused.
+        let ran = self.ran.filter(|_| !self.is_refused_spawn());
+        ran.or(self.fixture.then_some(true)).or(self.outcome.map(|outcome| !outcome.is_refusal()))
+    }
     pub fn is_refused_spawn(&self) -> bool {
         is_agent_tool(&self.name) && self.outcome.is_some_and(Outcome::is_refusal)
     }

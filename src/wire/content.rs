@@ -7,6 +7,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::media::media_size;
+use super::wording::{self, outcome};
 use super::{Block, Fact, Facts, Kind, Locals, Outcome, Size, chain, hash, rewrite_strings};
 
 /// Measured on Haiku 4.5, and scaled for the newer tokenizer.
@@ -91,6 +92,9 @@ pub(super) fn read_block(
     };
     if !kind.is_output() {
         facts.extend(notifications(&text));
+        if !kind.is_preamble() && wording::is_shortened(&text) {
+            facts.push(Fact::Shortened);
+        }
     }
     facts.extend(seen(&text, watched));
     let text = locals.mask(&text);
@@ -135,25 +139,23 @@ fn canonical(value: &Value) -> String {
 }
 
 fn classify(place: Place, text: &str) -> (Kind, &'static str) {
-    let from_client = place == Place::Operator || text.starts_with("<system-reminder>");
+    let from_client = place == Place::Operator || text.starts_with(wording::REMINDER);
     let holds = |sign: &str| text.contains(sign);
     match place {
         Place::System => (Kind::System, label::SYSTEM),
         Place::Assistant => (Kind::Text, label::RESPONSE),
         _ if notifications(text).next().is_some() => (Kind::Notification, label::NOTIFICATION),
         _ if !from_client => (Kind::Prompt, label::PROMPT),
-        _ if holds("Contents of ") && holds(".md") => (Kind::Context, label::MEMORY),
-        _ if holds("# Environment") => (Kind::Context, label::ENVIRONMENT),
-        _ if holds("agent types") => (Kind::Context, label::AGENTS),
-        _ if holds("Skill tool") => (Kind::Context, label::SKILLS),
+        _ if wording::MEMORY.into_iter().all(holds) => (Kind::Context, label::MEMORY),
+        _ if holds(wording::ENVIRONMENT) => (Kind::Context, label::ENVIRONMENT),
+        _ if holds(wording::AGENT_LIST) => (Kind::Context, label::AGENTS),
+        _ if holds(wording::SKILL_LIST) => (Kind::Context, label::SKILLS),
         _ => (Kind::Context, label::REMINDER),
     }
 }
 
 fn notifications(text: &str) -> impl Iterator<Item = Fact> + '_ {
-    static FIELDS: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?s)<task-notification>.*?<tool-use-id>([^<]+)<.*?<status>([a-z]+)<").expect("a valid pattern")
-    });
+    static FIELDS: LazyLock<Regex> = LazyLock::new(|| Regex::new(wording::NOTIFICATION).expect("a valid pattern"));
     FIELDS.captures_iter(text).map(|found| Fact::Notified { id: found[1].into(), failed: &found[2] != "completed" })
 }
 
@@ -173,21 +175,5 @@ fn attachment(part: &Value, earlier: &[Block]) -> Size {
         Some("image" | "document") => media_size(part),
         Some("tool_reference") => earlier.iter().find(referred).map_or(Size::default(), |tool| tool.size),
         _ => Size::default(),
-    }
-}
-
-/// The CLI says how a call came back only in words, which these patterns pick out on every version tried.
-pub fn outcome(is_error: bool, text: &str) -> Outcome {
-    static REFUSAL: LazyLock<Regex> = LazyLock::new(|| {
-        let signs = "No such tool|Permission to use|requested permissions|been denied|PreToolUse|^Agent type '\
-            |Unknown skill|allowlist|nesting limit|Budget limit|plan mode";
-        Regex::new(signs).expect("a valid pattern")
-    });
-    match is_error {
-        false if text.starts_with("Async agent launched") || text.contains("\"resumedAgentId\"") => Outcome::Launched,
-        false => Outcome::Done,
-        true if text.starts_with("Concurrent subagent limit") => Outcome::Capped,
-        true if REFUSAL.is_match(text) => Outcome::Refused,
-        true => Outcome::Failed,
     }
 }

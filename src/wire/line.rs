@@ -6,7 +6,8 @@ use rust_decimal::prelude::FromPrimitive;
 use serde_json::{Value, json};
 
 use super::Outcome;
-use super::content::{outcome, result_text};
+use super::content::result_text;
+use super::wording::{outcome, was_stopped};
 
 /// The id of the hook through which agentfare hears that a tool has ended.
 const OWN_HOOK: &str = "agentfare";
@@ -38,7 +39,7 @@ pub enum Line {
     /// One more block of the response with this id has been taken in, of those that [`is_printed`].
     Said(CompactString),
     /// Tool calls have come back.
-    Returned(Vec<(CompactString, Outcome)>),
+    Returned(Vec<ToolResult>),
     /// agentfare's own hook has fired, and the CLI waits for [`hook_reply`].
     Hook {
         request: String,
@@ -58,6 +59,14 @@ pub enum Line {
     },
     /// The CLI has turned down a control request.
     Rejected(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ToolResult {
+    pub id: CompactString,
+    pub outcome: Outcome,
+    /// The CLI stopped the tool, which may have been running.
+    pub stopped: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -98,10 +107,12 @@ impl Line {
             ("user", _) => {
                 // A fork's history begins with a made-up result of its own spawn, which some versions print.
                 let returned = |block: &Value| {
-                    Some((
-                        text(&block["tool_use_id"]).filter(|id| line["parent_tool_use_id"] != id.as_str())?,
-                        outcome(block["is_error"] == true, &result_text(&block["content"])),
-                    ))
+                    let (is_error, words) = (block["is_error"] == true, result_text(&block["content"]));
+                    Some(ToolResult {
+                        id: text(&block["tool_use_id"]).filter(|id| line["parent_tool_use_id"] != id.as_str())?,
+                        outcome: outcome(is_error, &words),
+                        stopped: is_error && was_stopped(&words),
+                    })
                 };
                 Self::Returned(line["message"]["content"].as_array()?.iter().filter_map(returned).collect())
             }

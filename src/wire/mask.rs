@@ -7,6 +7,8 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use serde_json::Value;
 
+use super::wording::VOLATILE;
+
 /// Stands for the trial's working folder in a stored response.
 pub const WORKSPACE: &str = "${agentfare:workspace}";
 /// Stands for a credential in whatever is stored or passed on.
@@ -15,25 +17,6 @@ pub const CREDENTIAL: &str = "[credential]";
 pub const SHORTEST_SECRET: usize = 8;
 /// The working folder that every request is metered with, wherever it really ran.
 const TYPICAL_WORKSPACE: &str = "/home/user/project";
-
-/// Each pattern, and a value of typical size to meter in its place.
-const VOLATILE: [(&str, &str); 11] = [
-    (r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", "3f2b8c1e-7d4a-4e96-b05c-91a6d7e2f834"),
-    (r"(?-u:\b)a[0-9a-f]{16}(?-u:\b)", "a7c41e9b03f5d2861"),
-    (r"Resuming agent a[0-9a-f]+", "Resuming agent a7c41e9"),
-    (r#""ref":"[0-9a-f]{6}""#, r#""ref":"5be2c0""#),
-    // The CLI prints floats, whose last digits depend on the order in which it added them.
-    (r"USD budget: \$[^ ]+; \$[^ ]+", "USD budget: $0.012345/$0.05; $0.037655"),
-    (r"/claude-[0-9]+/", "/claude-1000/"),
-    (r"duration_ms(?:>|: )[0-9]+", "duration_ms: 10000"),
-    (r"(?:subagent|total)_tokens(?:>|: )[0-9]+", "tokens: 10000"),
-    (r"date is [0-9]{4}-[0-9]{2}-[0-9]{2}", "date is 2027-01-01"),
-    (r"current month is [A-Z][a-z]+ [0-9]{4}", "current month is January 2027"),
-    (
-        r"Platform: [a-z0-9]+\s+(?:- )?Shell: [^\n]*\s+(?:- )?OS Version: [^\n]*",
-        "Platform: linux\n - Shell: bash\n - OS Version: Linux 6.8.0",
-    ),
-];
 
 /// The placeholder for the id of the agent that the tool call `spawn` started.
 pub fn agent_placeholder(spawn: &str) -> String {

@@ -13,9 +13,10 @@ mod size;
 mod text;
 mod usage;
 mod view;
+pub mod wording;
 
 pub use assemble::{Assembled, Assembler, Progress};
-pub use content::{label, outcome, seen};
+pub use content::{label, seen};
 pub use mask::{CREDENTIAL, Locals, SHORTEST_SECRET, WORKSPACE, agent_placeholder, rewrite_strings, typical};
 pub use request::{MAX_REQUEST_BYTES, Parsed, Reader};
 pub use size::Size;
@@ -25,3 +26,4 @@ pub use view::{
     AGENT_TOOL, Block, Fact, Facts, GENERAL_PURPOSE, Kind, Marker, Markers, Outcome, Terms, View, chain, hash, hash_of,
     is_agent_tool, opening, turn, unanswered,
 };
+pub use wording::outcome;

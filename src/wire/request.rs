@@ -18,8 +18,6 @@ use super::{Block, Kind, Locals, Marker, Terms, View, chain, hash, hash_of, unan
 pub const MAX_REQUEST_BYTES: usize = 32 << 20;
 /// How much a reader remembers, in bytes. Past it, it starts afresh.
 const MAX_REMEMBERED: usize = 16 << 20;
-/// The block in which Claude Code names itself. The API strips it before caching and billing.
-const ATTRIBUTION: &str = "x-anthropic-billing-header:";
 
 /// A request that has been read.
 #[derive(Clone, Debug, Default)]
@@ -167,7 +165,8 @@ impl Reader {
         let terms =
             Terms { fast: body.speed.as_deref() == Some("fast"), us_only: body.inference_geo.as_deref() == Some("us") };
         let view = View { model: body.model, settings, terms, ..View::default() };
-        let mut parsed = Parsed { view, stream: body.stream == Some(true), max_tokens: body.max_tokens, ..Parsed::default() };
+        let mut parsed =
+            Parsed { view, stream: body.stream == Some(true), max_tokens: body.max_tokens, ..Parsed::default() };
 
         if body.messages.iter().any(|message| message.content.is_none() && message.place() != Place::Operator) {
             return Err(serde::de::Error::missing_field("content"));
@@ -184,7 +183,7 @@ impl Reader {
             let first = parsed.view.blocks.len();
             for (index, piece) in content.iter().flat_map(|content| &content.0).enumerate() {
                 let known = self.recall(place, piece, &parsed.view.blocks)?;
-                if place == Place::System && known.text.starts_with(ATTRIBUTION) {
+                if place == Place::System && known.text.starts_with(super::wording::ATTRIBUTION) {
                     parsed.from_claude_code = true;
                     continue;
                 }

@@ -140,6 +140,8 @@ pub enum Fact {
     Cap { places: usize },
     /// The background task that the call started has ended.
     Notified { id: CompactString, failed: bool },
+    /// A tool's result was too large, so the client has sent only a part of it.
+    Shortened,
     /// The block holds a text that the scenario watches for.
     Seen { text: CompactString },
 }

@@ -24,12 +24,14 @@ pub fn causes(trial: &Trial, prices: &Prices) -> ByCause<Decimal> {
     for (index, call) in trial.calls.iter().enumerate() {
         let (agent, purpose) = (&trial.agents[call.agent], reading.calls[index]);
         let history = &mut histories[call.agent];
-        history.advance(trial, index, &reading, prices);
+        if !call.compaction {
+            history.advance(trial, index, &reading, prices);
+        }
         let mut earlier = purpose.previous.and_then(|previous| trial.calls[previous].charges.last());
         for charge in &call.charges {
             let Some(rates) = prices.rates(charge, trial.date_of(call)) else { continue };
             let whole = match () {
-                () if agent.role == Role::Side => Some(Cause::SideCalls),
+                () if agent.role == Role::Side || call.compaction => Some(Cause::SideCalls),
                 () if charge.summed => Some(Cause::Untold),
                 () if agent.failed && agent.role.is_subagent() => Some(Cause::FailedSpawns),
                 () if call.failed() => Some(Cause::BrokenCalls),

@@ -48,7 +48,7 @@ impl<'a> Reading<'a> {
             if let Some(before) = latest[call.agent].map(|before| &mut calls[before]) {
                 before.waits = woken && !before.spawns && !before.works;
             }
-            if !call.failed() {
+            if !call.failed() && !call.compaction {
                 latest[call.agent] = Some(index);
             }
         }
@@ -62,7 +62,7 @@ impl<'a> Reading<'a> {
                 Fact::Called { id } | Fact::Notified { id, failed: false } => Some((id.as_str(), None)),
                 Fact::Notified { id, failed: true } => Some((id.as_str(), Some(Outcome::Failed))),
                 Fact::Returned { id, outcome } => Some((id.as_str(), Some(*outcome))),
-                Fact::Seen { .. } | Fact::Cap { .. } => None,
+                Fact::Seen { .. } | Fact::Cap { .. } | Fact::Shortened => None,
             })
             .unwrap_or_default();
         match block.kind {

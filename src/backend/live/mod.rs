@@ -125,7 +125,7 @@ impl Live {
                 }
             };
             let Some(Queued { agent, arrival, .. }) = self.queue.pop_front() else { break };
-            let call = recorder.open(agent, &arrival.request, self.now_ms)?;
+            let call = recorder.open(agent, &arrival, self.now_ms)?;
             let assembler = Assembler::default();
             self.in_flight
                 .insert(call, InFlight { assembler, reservation, thought: Duration::ZERO, counted_ms: self.now_ms });

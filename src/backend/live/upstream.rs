@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 
 use crate::backend::Credential;
 use crate::scenario::CUSTOM_HEADERS;
+use crate::trial::Route;
 use crate::wire::{CREDENTIAL, Charges, SHORTEST_SECRET, Usage};
 
 pub const ANTHROPIC: &str = "https://api.anthropic.com";
@@ -35,6 +36,8 @@ const OF_ONE_HOP: [&str; 8] = [
 
 pub struct Upstream {
     base: Url,
+    /// It is the Anthropic API itself, and no relay.
+    is_direct: bool,
     pub credential: Credential,
     header: (HeaderName, HeaderValue),
     /// The user's own headers, which go with every request and which no client is given.
@@ -84,6 +87,7 @@ impl Upstream {
             client = client.tls_certs_only([]);
         }
         Ok(Self {
+            is_direct: base.origin().ascii_serialization() == ANTHROPIC,
             base,
             header: credential.header()?,
             credential,
@@ -96,6 +100,21 @@ impl Upstream {
     /// Adds the headers of `lines`, which are written as in `ANTHROPIC_CUSTOM_HEADERS`.
     pub fn with_headers(self, lines: &str) -> Result<Self> {
         Ok(Self { custom_headers: parse_headers(lines)?, ..self })
+    }
+
+    /// Takes the upstream for the Anthropic API itself, whatever its address, as the user has told the CLI to.
+    pub fn assumed_direct(self, is_direct: bool) -> Self {
+        Self { is_direct: self.is_direct || is_direct, ..self }
+    }
+
+    pub fn route(&self) -> Route {
+        if self.is_direct {
+            Route::Direct
+        } else if self.credential.secret().starts_with(self.credential.kind.anthropic_prefix()) {
+            Route::RelayWithAnthropicKey
+        } else {
+            Route::Relay
+        }
     }
 
     pub fn has_served(&self, model: &str) -> bool {

@@ -29,9 +29,23 @@ impl Recorder {
     pub(in crate::backend) fn line(&mut self, line: Line, ms: u64) -> Vec<Event> {
         match line {
             Line::Returned(tools) => {
-                return tools.iter().filter_map(|(id, outcome)| self.tool_back(id, Some(*outcome), ms)).collect();
+                for result in tools.iter().filter(|result| result.outcome.is_error() && !result.stopped) {
+                    // The CLI waits for the hook before it prints the result, so by now a tool that ran has been reported.
+                    if let Some(tool) = self.tool(&result.id).filter(|_| self.has_hooks) {
+                        self.trial.tools[tool].ran.get_or_insert(false);
+                    }
+                }
+                return tools
+                    .iter()
+                    .filter_map(|result| self.tool_back(&result.id, Some(result.outcome), ms))
+                    .collect();
             }
-            Line::Hook { tool, capped, .. } => self.tool_back(&tool, capped.then_some(Outcome::Capped), ms),
+            Line::Hook { tool, capped, .. } => {
+                if let Some(index) = self.tool(&tool) {
+                    self.trial.tools[index].ran = Some(true);
+                }
+                self.tool_back(&tool, capped.then_some(Outcome::Capped), ms)
+            }
             Line::Result(result) => Some(self.result(result, ms)),
             Line::TaskStarted { task, tool, agent_type, background } => self.tool(&tool).map(|index| {
                 let spawn = Spawn {

@@ -8,8 +8,8 @@ use compact_str::CompactString;
 use rustc_hash::FxHashMap;
 use serde_json::Value;
 
-use super::Step;
-use super::roster::{Roster, Sender, Spawn};
+use super::roster::{RequestClass, Roster, Sender, Spawn};
+use super::{Arrival, Step};
 use crate::trial::{
     Call, Count, Ending, Journal, Moment, Notice, Request, Response, Role, Said, Store, ToolCall, Trial,
 };
@@ -34,6 +34,8 @@ pub struct Recorder {
     /// How the trial ends if the last result so far is its last.
     pub(super) ending: Option<Ending>,
     pub client_version: Option<String>,
+    /// agentfare's own hooks have been seen to fire.
+    pub(super) has_hooks: bool,
 }
 
 impl Recorder {
@@ -52,6 +54,7 @@ impl Recorder {
             printed,
             ending: None,
             client_version: None,
+            has_hooks: false,
         }
     }
 
@@ -101,8 +104,8 @@ impl Recorder {
     }
 
     /// Adds a call that is being sent, and journals it before it can cost anything.
-    pub fn open(&mut self, agent: usize, request: &Parsed, ms: u64) -> Result<usize, Ending> {
-        let view = &request.view;
+    pub fn open(&mut self, agent: usize, arrival: &Arrival, ms: u64) -> Result<usize, Ending> {
+        let (request, view) = (&arrival.request, &arrival.request.view);
         let hashes: Vec<_> = view.blocks.iter().map(|block| block.exact).collect();
         // A fork begins like its parent. Any other first request stands alone, so that its blocks are its own.
         let parent = self.trial.agents[agent].parent.filter(|_| self.trial.agents[agent].role == Role::Fork);
@@ -133,8 +136,10 @@ impl Recorder {
             }
         }
         let (index, sent) = (self.trial.calls.len(), self.moment(ms));
+        let compaction = arrival.sender.class == Some(RequestClass::Compaction);
         self.trial.calls.push(Call {
             agent,
+            compaction,
             model: view.model.clone(),
             sent,
             request: Some(stored),
@@ -237,6 +242,10 @@ impl Recorder {
         let totals: FxHashMap<_, _> =
             trial.results.iter().flatten().map(|result| (result.agent, result.total_cost_usd)).collect();
         trial.client_cost_usd = if totals.is_empty() { None } else { totals.into_values().sum() };
+        let compactions = trial.calls.iter().filter(|call| call.compaction && !call.failed()).count();
+        if compactions > 0 {
+            trial.flag(format!("a full context was compacted {compactions}×"));
+        }
         if trial.calls.is_empty() && trial.client_cost_usd.is_some_and(|usd| !usd.is_zero()) {
             trial.ending = Ending::Failed("the client spent money on calls that went around the gateway".to_owned());
         }

@@ -137,7 +137,7 @@ impl<'a> Replay<'a> {
 
     fn begin(&mut self, recorder: &mut Recorder, original: usize, agent: usize, arrival: Arrival) -> Step {
         let recorded = &self.recording.calls[original];
-        let call = recorder.open(agent, &arrival.request, recorded.sent.ms)?;
+        let call = recorder.open(agent, &arrival, recorded.sent.ms)?;
         recorder.trial.calls[call].begun_ms = recorded.begun_ms;
         let bill = self.remeter.bill(self.recording, original, &recorder.trial, call);
         let mut response = recorded.response.as_deref().cloned().unwrap_or_default();

@@ -14,7 +14,7 @@ use super::follow::{self, awaited, mismatch};
 use super::outlet::Playback;
 use super::prompt::{Prompt, Turnstile};
 use super::remeter::Remeter;
-use super::{Arrival, Backend, Event, Exchange, Outlet, Recorder, Step, Written, answer_offline};
+use super::{Arrival, Backend, Event, Exchange, Outlet, Recorder, RequestClass, Step, Written, answer_offline};
 use crate::clock::{Mark, recorded_order};
 use crate::trial::{Call, Count, Ending, Role, Trial};
 use crate::wire::{Charges, Parsed};
@@ -91,7 +91,7 @@ impl Backend for Replay<'_> {
             }
             Err(miss) => {
                 // What arrived is kept, so that `check` can say how it differs.
-                let call = recorder.open(agent, &arrival.request, self.now_ms)?;
+                let call = recorder.open(agent, &arrival, self.now_ms)?;
                 recorder.trial.calls[call] =
                     Call { count: Count::Modelled, ..std::mem::take(&mut recorder.trial.calls[call]) };
                 arrival
@@ -120,6 +120,13 @@ impl Backend for Replay<'_> {
             self.printed.entry(lead).or_default().push_back(result.turns);
         }
         follow::check_event(self.recording, recorder, event).map_err(Ending::Miss)
+    }
+
+    fn class_of(&self, class: RequestClass) -> RequestClass {
+        // A recording of agentfare 0.1.0 has these among its side calls.
+        let was_side =
+            self.recording.route.is_none() && matches!(class, RequestClass::Workflow | RequestClass::Compaction);
+        if was_side { RequestClass::Side } else { class }
     }
 
     fn prompt(&mut self, prompt: Prompt) {

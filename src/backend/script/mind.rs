@@ -50,6 +50,8 @@ pub(super) struct News {
     pub notified: bool,
     pub place_freed: bool,
     pub capped: bool,
+    /// The client has sent only a part of a result.
+    pub shortened: bool,
     /// The needed tool calls that came back with an error, by their ids.
     pub errors: Vec<(CompactString, Outcome)>,
 }
@@ -69,9 +71,11 @@ impl Mind {
         }
         // What comes before a response has been dealt with, such as the notifications in a fork's history.
         self.news.notified &= !block.kind.is_output();
+        self.news.shortened &= !block.kind.is_output();
         for fact in &block.facts {
             match fact {
                 Fact::Seen { text } if !self.has_seen(text) => self.seen.push(text.clone()),
+                Fact::Shortened => self.news.shortened = true,
                 Fact::Cap { places } => self.cap = Some(*places),
                 Fact::Returned { id, outcome } if outcome.is_error() && self.needed.contains(id) => {
                     self.news.errors.push((id.clone(), *outcome));

@@ -14,8 +14,9 @@ use smallvec::SmallVec;
 use crate::clock::Speed;
 use crate::meter::{Cache, Meter, Prefix};
 use crate::pricing::Prices;
-use crate::scenario::{Latency, Script, Settings, names_model};
+use crate::scenario::{Latency, Padded, Script, Settings, names_model};
 use crate::trial::{Check, Response, Trial};
+use crate::wire::wording::{SUMMARY_TAG, TOO_LONG};
 use crate::wire::{Tokens, chain, emit, hash};
 pub use phrasebook::Phrasebook;
 use policy::Policy;
@@ -27,14 +28,27 @@ pub type Says = SmallVec<(u64, Say), 1>;
 /// A response, with the virtual time of each part.
 #[derive(Debug, Default)]
 pub struct Reply {
-    /// The key lacks the model, so the response is a 404.
-    pub missing_model: bool,
+    /// Why the response is an error, which is not billed.
+    pub rejection: Option<Rejection>,
     pub tokens: Tokens,
     pub begun_ms: u64,
     /// Each block, and when it ends.
     pub says: Says,
     pub ended_ms: u64,
 }
+
+#[derive(Clone, Copy, Debug)]
+pub enum Rejection {
+    /// The key lacks the model.
+    MissingModel,
+    TooLong {
+        tokens: u64,
+        window: u64,
+    },
+}
+
+/// The size of the summary that replaces a full context.
+const SUMMARY_TOKENS: u32 = 5000;
 
 pub struct Scripted<'a> {
     script: &'a Script,
@@ -69,8 +83,8 @@ impl<'a> Scripted<'a> {
         (self.models[known].1, self.models[known].2)
     }
 
-    /// Answers the request of a call that has just been added to `trial`.
-    pub fn answer(&mut self, trial: &Trial, index: usize) -> Reply {
+    /// Answers the request of a call that has just been added to `trial`, for a model with this context `window`.
+    pub fn answer(&mut self, trial: &Trial, index: usize, window: u64) -> Reply {
         let call = &trial.calls[index];
         let Some(request) = &call.request else { return Reply::default() };
         let (meter, speed) = self.model(&call.model);
@@ -98,19 +112,31 @@ impl<'a> Scripted<'a> {
         };
 
         let sent_ms = call.sent.ms;
-        if self.script.missing_models.iter().any(|missing| names_model(missing, &call.model)) {
+        let is_missing = self.script.missing_models.iter().any(|missing| names_model(missing, &call.model));
+        if is_missing || prefix.tokens() > window {
+            let rejection = if is_missing {
+                Rejection::MissingModel
+            } else {
+                Rejection::TooLong { tokens: prefix.tokens(), window }
+            };
             let ended_ms = sent_ms + speed.refusal_ms();
-            return Reply { missing_model: true, begun_ms: ended_ms, ended_ms, ..Reply::default() };
+            return Reply { rejection: Some(rejection), begun_ms: ended_ms, ended_ms, ..Reply::default() };
         }
         let mut tokens =
             self.cache.bill(prefix, &request.markers, sent_ms, |tokens| sent_ms + speed.first_token_ms(tokens));
         let begun_ms = sent_ms + speed.first_token_ms(&tokens);
         let mut says = Says::new();
-        self.policy.decide(trial, index, |say| {
+        let mut write = |say: Say| {
             tokens.output += meter.content(say.kind(), say.size());
             says.push((begun_ms + speed.output_ms(tokens.output), say));
-        });
-        Reply { missing_model: false, tokens, begun_ms, says, ended_ms: begun_ms + speed.output_ms(tokens.output) }
+        };
+        if call.compaction {
+            let summary = Padded::new("The work so far.".to_owned(), SUMMARY_TOKENS).text();
+            write(Say::Text(Padded::new(format!("<{SUMMARY_TAG}>{summary}</{SUMMARY_TAG}>"), 0)));
+        } else {
+            self.policy.decide(trial, index, write);
+        }
+        Reply { rejection: None, tokens, begun_ms, says, ended_ms: begun_ms + speed.output_ms(tokens.output) }
     }
 
     /// Its phrases, for the next trial.
@@ -119,8 +145,8 @@ impl<'a> Scripted<'a> {
     }
 
     /// A failed check for each step that could not be done, so that work left undone never passes for cheap.
-    pub fn shortfalls(&mut self) -> Vec<Check> {
-        self.policy.shortfalls()
+    pub fn shortfalls(&mut self, trial: &Trial) -> Vec<Check> {
+        self.policy.shortfalls(trial)
     }
 }
 
@@ -128,12 +154,14 @@ impl Reply {
     /// The response to the trial's call number `index`, without its content.
     pub fn response(&self, trial: &Trial, index: usize) -> Response {
         let model = &trial.calls[index].model;
-        if self.missing_model {
-            return Response {
-                status: 404,
-                message: emit::error_body("not_found_error", &format!("model: {model}")),
-                ..Response::default()
+        if let Some(rejection) = self.rejection {
+            let (status, kind, message) = match rejection {
+                Rejection::MissingModel => (404, "not_found_error", format!("model: {model}")),
+                Rejection::TooLong { tokens, window } => {
+                    (400, "invalid_request_error", format!("{TOO_LONG}: {tokens} tokens > {window} maximum"))
+                }
             };
+            return Response { status, message: emit::error_body(kind, &message), ..Response::default() };
         }
         let calls_tools = self.says.iter().any(|(_, say)| matches!(say, Say::Call(_)));
         let message: Value = json!({

@@ -10,7 +10,7 @@ use super::phrasebook::Phrasebook;
 use super::say::{RESUME_TOOL, SEARCH_TOOL, Say, ToolUse};
 use super::voice::Voice;
 use crate::scenario::{FollowUp, Round, Script, Settings, Step};
-use crate::trial::{Agent, Check, Role, Trial};
+use crate::trial::{Agent, Check, Ending, Role, Trial};
 use crate::wire::{AGENT_TOOL, Block};
 
 pub(super) struct Policy<'a> {
@@ -69,6 +69,12 @@ impl<'a> Policy<'a> {
                 format!("it returned an error{input}")
             };
             self.fall_short(turn.agent, &tool.name, &why);
+        }
+        let first_needed = turn.mind.needed.first().and_then(|id| trial.tools.iter().rfind(|tool| tool.id == *id));
+        if let Some(tool) = first_needed.filter(|_| turn.mind.news.shortened) {
+            let why = "the result is so large that the CLI sent only a part of it: split the step into smaller ones, or \
+               mark it `may_fail` if a part is enough";
+            self.fall_short(turn.agent, &tool.name, why);
         }
         turn.mind.needed.clear();
         match self.next(&mut turn) {
@@ -242,7 +248,17 @@ impl<'a> Policy<'a> {
         self.shortfalls.entry(expected).or_insert_with(|| why.to_owned());
     }
 
-    pub fn shortfalls(&mut self) -> Vec<Check> {
+    /// A failed check for each part of the script that was not done in `trial`, which has ended.
+    pub fn shortfalls(&mut self, trial: &Trial) -> Vec<Check> {
+        for (mind, agent) in self.minds.iter().zip(&trial.agents).filter(|_| trial.ending == Ending::Completed) {
+            let has_steps = !mind.in_hand.is_empty() && self.before + mind.rounds_done < self.rounds.len();
+            let has_items = !(mind.to_spawn.is_empty() && mind.out.is_empty() && mind.kept.is_empty());
+            // A subagent that stops at its own `max_turns` once its steps are done has only its report left.
+            if has_steps || has_items || mind.at_work && agent.role == Role::Lead {
+                let expected = format!("{} finishes its work", agent.agent_type);
+                self.shortfalls.insert(expected, "the client ended it before that".to_owned());
+            }
+        }
         let check = |(needed, found): (String, String)| Check::of_script(&needed, found);
         std::mem::take(&mut self.shortfalls).into_iter().map(check).collect()
     }

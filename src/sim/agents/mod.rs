@@ -119,7 +119,7 @@ impl<'a> Sim<'a> {
         }
         self.trial.duration_ms = Some(self.agenda.now_ms());
         self.trial.agents[lead].ended_ms = self.trial.duration_ms;
-        self.trial.checks = self.model.shortfalls();
+        self.trial.checks = self.model.shortfalls(&self.trial);
         Ok((self.trial, self.model.into_phrasebook()))
     }
 
@@ -173,7 +173,7 @@ impl<'a> Sim<'a> {
         });
         (actor.last, actor.idle, actor.told_before) = (Some((index, blocks)), false, actor.tools_told.len());
 
-        let reply = self.model.answer(&self.trial, index);
+        let reply = self.model.answer(&self.trial, index, u64::MAX);
         refuse_if(reply.tokens.prompt() + reply.tokens.output > actor.kit.context_limit, || {
             "a context so large that the CLI would compact it".to_owned()
         })?;
@@ -189,7 +189,7 @@ impl<'a> Sim<'a> {
     fn record(&mut self, index: usize, reply: &Reply) {
         let call = &mut self.trial.calls[index];
         (call.begun_ms, call.ended) = (Some(reply.begun_ms), Some(Moment::at(reply.ended_ms)));
-        call.charges.extend((!reply.missing_model).then(|| Charge::new(call.model.clone(), reply.tokens)));
+        call.charges.extend(reply.rejection.is_none().then(|| Charge::new(call.model.clone(), reply.tokens)));
         if self.detail == Detail::Whole {
             let said = |(ms, say): &(u64, Say)| Said { at: Moment::at(*ms), block: say.block(), unfinished: false };
             let response = reply.response(&self.trial, index);
