@@ -161,7 +161,7 @@ impl<'a> Sim<'a> {
                 _ => lifetimes.subagent,
             };
         let (system, blocks) = (actor.kit.system_end, kept + added.len());
-        let markers = Markers::from_slice(&[system - 1, system, blocks - 1].map(|block| Marker { block, long }));
+        let markers = Markers::from([system - 1, system, blocks - 1].map(|block| Marker { block, long }));
         let request = Some(Request { base, kept, added, markers, settings: 0 });
         self.trial.calls.push(Call {
             agent,
