@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use compact_str::CompactString;
 use rayon::prelude::*;
 use rust_decimal::prelude::ToPrimitive;
 
@@ -39,8 +40,8 @@ pub struct Spending<'a> {
     pub subagents: Part,
     pub fresh: Part,
     pub forks: Part,
-    pub by_type: BTreeMap<&'a str, Part>,
-    pub by_model: BTreeMap<&'a str, Part>,
+    pub by_type: BTreeMap<CompactString, Part>,
+    pub by_model: BTreeMap<CompactString, Part>,
 }
 
 impl Part {
@@ -79,7 +80,8 @@ impl<'a> Split<'a> {
         let mut agents = vec![Part { agents: 1, ..Part::default() }; trial.agents.len()];
         let mut models: BTreeMap<&str, Part> = BTreeMap::new();
         let is_sum = |call: &&Call| call.charges.iter().any(|charge| charge.summed);
-        let unattributed: BTreeSet<&str> = trial.calls.iter().filter(is_sum).map(|call| call.model.as_str()).collect();
+        let unattributed: BTreeSet<_> =
+            trial.calls.iter().filter(is_sum).map(|call| canonical_model(&call.model)).collect();
         for call in &trial.calls {
             let (agent, date) = (&mut agents[call.agent], trial.date_of(call));
             let uncounted = uncounted_if(!call.is_counted());
@@ -89,11 +91,12 @@ impl<'a> Split<'a> {
                     web_searches: 0,
                     ..charge.clone()
                 };
-                agent.start_up =
-                    call.charges.first().map_or(Cost::UNCOUNTED, |first| prices.cost(&request(first), date));
+                // No request is empty: a relay that sends the usage last leaves zeros in the log.
+                let first = call.charges.first().filter(|first| first.tokens.prompt() > 0);
+                agent.start_up = first.map_or(Cost::UNCOUNTED, |first| prices.cost(&request(first), date));
             }
             let calls = usize::from(call.is_request());
-            let shares_a_sum = || !is_sum(&call) && unattributed.contains(canonical_model(&call.model));
+            let shares_a_sum = || !is_sum(&call) && unattributed.contains(&canonical_model(&call.model));
             agent.calls += calls;
             agent.cost += uncounted + uncounted_if(!unattributed.is_empty() && shares_a_sum());
             for charge in &call.charges {
@@ -145,7 +148,7 @@ impl<'a> Spending<'a> {
             all.total.add(&Part { cost: split.cost, ..Part::default() });
             for (agent, part) in split.trial.agents.iter().zip(&split.agents) {
                 all.total.add(&Part { cost: Cost::default(), start_up: Cost::default(), ..*part });
-                all.by_type.entry(&agent.agent_type).or_default().add(part);
+                all.by_type.entry(agent.agent_type.clone()).or_default().add(part);
             }
             for (agent, part) in split.subagents() {
                 all.subagents.add(part);

@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use jiff::civil::Date;
+use jiff::tz::TimeZone;
 use rayon::prelude::*;
 
 use super::output::TableArgs;
@@ -21,7 +22,7 @@ pub struct Args {
     /// A log, a transcript (with its subagent files), a folder of them, or - for standard input
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// Count only calls made on or after this day (YYYY-MM-DD, in UTC)
+    /// Count only calls made on or after this day (YYYY-MM-DD, in your time zone)
     #[arg(long, value_name = "DATE")]
     since: Option<Date>,
     /// Count only calls made on or before this day
@@ -37,7 +38,17 @@ pub struct Args {
 pub fn run(Args { paths, since, until, out, table }: Args) -> Result<Exit> {
     ensure!(since.zip(until).is_none_or(|(since, until)| since <= until), "--since is later than --until");
     let prices = table.prices.load()?;
-    let imported = import(&paths, Period { since, until })?;
+    let zone = match TimeZone::try_system() {
+        Err(error) if std::env::var_os("TZ").is_some() && since.or(until).is_some() => {
+            bail!("cannot tell the days, since TZ names no known time zone: {error}")
+        }
+        zone => zone.unwrap_or(TimeZone::UTC),
+    };
+    let imported = import(&paths, Period { since, until, zone })?;
+    // The other formats say so themselves.
+    if let Some(note) = imported.skipped_note().filter(|_| table.format == report::Format::Csv) {
+        terminal::say(note);
+    }
     imported.damage.iter().for_each(|damage| terminal::say(format_args!("warning: {damage}")));
     if let Some(folder) = out {
         let store = Store::create(&folder, &imported.run.provenance)?;
@@ -49,7 +60,7 @@ pub fn run(Args { paths, since, until, out, table }: Args) -> Result<Exit> {
             .try_for_each(|(index, trial)| store.save(index as u64 + 1, trial))?;
     }
     terminal::print(&report::import::render(&imported, &prices, table.format))?;
-    let exit = if imported.damage.is_empty() { Exit::Done } else { Exit::Incomplete };
+    let exit = if imported.is_incomplete() { Exit::Incomplete } else { Exit::Done };
     // The process ends here, and freeing every call by itself takes a while.
     std::mem::forget(imported);
     Ok(exit)

@@ -7,21 +7,35 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Period;
 use super::facts::{Conversation, Seen, Time, Who, earliest};
 use super::roster::{Roster, role, roster};
-use super::settle::{Settled, add_hand_backs, settle};
+use super::settle::{Settled, add_hand_backs, infer_compactions, settle};
+use super::teams::link_teammates;
 use super::totals::Tally;
+use super::waits::Waits;
 use crate::trial::{Agent, Call, Count, Ending, Gap, Moment, ResultMessage, Role, ToolCall, Trial};
 
 /// `None` if nothing of it lies in the period.
-pub fn trial(mut facts: Conversation, period: Period) -> Option<Trial> {
+pub fn trial(mut facts: Conversation, period: &Period) -> Option<Trial> {
+    link_teammates(&mut facts);
+    // A file and its copy, or a log and its transcript, each tell of a compaction.
+    facts.compactions.sort_by_key(|(_, at)| *at);
+    facts.compactions.dedup();
     let mut calls: Vec<Seen> = std::mem::take(&mut facts.calls).into_values().collect();
     // Older stream-json has no date before its first tool result.
     for call in calls.iter_mut().filter(|call| call.first.is_none()) {
         (call.sent, call.first, call.last) = (facts.first, facts.first, call.last.or(facts.first));
     }
-    let mut roster = roster(&facts, &mut calls);
+    let mut roster = roster(&mut facts, &mut calls);
     add_hand_backs(&mut calls, &facts.hand_backs);
     calls.sort_by_key(|call| call.sent);
-    let mut settled = settle(&mut calls, &facts);
+    if facts.log.is_some() && !facts.transcribed && facts.compactions.iter().all(|(who, _)| *who == Who::Lead) {
+        infer_compactions(&calls, &mut facts);
+    }
+    let mut settled = settle(&mut calls, &roster, &facts);
+    let has_agents = |tool| roster.values().any(|agent| agent.tool.as_ref() == Some(tool));
+    let is_vouched_for = settled.whole || facts.state.is_some();
+    if !is_vouched_for && !facts.workflows.iter().all(|(tool, _)| has_agents(tool)) {
+        settled.gaps.push("the files of a workflow's agents are missing");
+    }
 
     let ends = [facts.first, facts.last];
     let is_cut = !ends.into_iter().all(|end| period.holds(end));
@@ -33,7 +47,7 @@ pub fn trial(mut facts: Conversation, period: Period) -> Option<Trial> {
             return None;
         }
         facts.tallies.retain(|_, tally| period.holds(tally.at.or(facts.first)));
-        facts.compactions.retain(|at| period.holds(*at));
+        facts.compactions.retain(|(_, at)| period.holds(*at));
         facts.interruptions.retain(|at| period.holds(*at));
         if !settled.remainder.is_empty() {
             settled.gaps.push("tokens that only the CLI's totals have cannot be divided by day, and are left out");
@@ -43,13 +57,15 @@ pub fn trial(mut facts: Conversation, period: Period) -> Option<Trial> {
     }
     let starts = calls.iter().map(|call| call.sent).chain(roster.values().map(|agent| agent.started));
     let start = starts.chain(facts.tallies.values().next().map(Tally::began)).fold(None, earliest).or(facts.first);
-    Some(Builder { facts: &facts, start, settled }.trial(calls, &roster))
+    let waits = Waits::of(&calls, &roster, &facts);
+    Some(Builder { facts: &facts, start, settled, waits }.trial(calls, &roster))
 }
 
 struct Builder<'a> {
     facts: &'a Conversation,
     start: Time,
     settled: Settled,
+    waits: Waits,
 }
 
 impl Builder<'_> {
@@ -64,7 +80,7 @@ impl Builder<'_> {
     fn trial(mut self, calls: Vec<Seen>, roster: &Roster) -> Trial {
         let facts = self.facts;
         let turns = facts.tallies.values().map(|tally| tally.duration_ms).reduce(u64::saturating_add);
-        let ends = calls.iter().map(|call| call.last).chain(roster.values().map(|agent| agent.ended));
+        let end = calls.iter().map(|call| call.last).chain(roster.values().map(|agent| agent.ended)).max().flatten();
         let error = facts.tallies.values().next_back().filter(|last| last.result.is_error);
         let mut trial = Trial {
             variant: facts.name.clone(),
@@ -74,13 +90,15 @@ impl Builder<'_> {
             ending: error.map_or(Ending::Completed, |last| Ending::Error(last.why())),
             // Whatever became of a conversation, its money was spent.
             ending_expected: error.is_some(),
-            duration_ms: self.ms(ends.max().flatten()).max(turns),
+            duration_ms: self.ms(end).max(turns),
+            idle_ms: end.map_or(0, |end| self.waits.idle_ms(end)),
             agents: self.agents(roster, &calls),
             results: facts.log.is_some().then(|| facts.tallies.values().map(|tally| self.result(tally)).collect()),
             client_cost_usd: self.settled.client_usd,
             ..Trial::default()
         };
         self.add_calls(&mut trial, calls, roster);
+        self.mark_compacted(&mut trial, roster);
         self.add_remainder(&mut trial);
         self.remark(&mut trial);
         trial
@@ -115,22 +133,18 @@ impl Builder<'_> {
 
     fn add_calls(&self, trial: &mut Trial, calls: Vec<Seen>, roster: &Roster) {
         let mut asked = FxHashSet::default();
-        let mut busy_until = 0;
         trial.calls.reserve_exact(calls.len());
         for call in calls {
             let subagent = if let Who::Id(id) = &call.who { roster.get_full(id) } else { None };
             let sent = self.moment(call.sent);
-            if call.prompted && subagent.is_none() && !trial.calls.is_empty() {
-                trial.idle_ms += sent.ms.saturating_sub(busy_until);
-            }
-            busy_until = busy_until.max(self.moment(call.last).ms).max(sent.ms);
             for tool in call.tools.into_iter().filter(|tool| asked.insert(tool.id.clone())) {
                 let returned = self.facts.returns.get(&tool.id);
                 trial.tools.push(ToolCall {
                     call: trial.calls.len(),
-                    asked_ms: self.moment(tool.at).ms,
-                    ended: returned.map(|(at, _)| self.moment(*at)),
-                    outcome: returned.map(|(_, outcome)| *outcome),
+                    // The wait for the user is not the tool's time.
+                    asked_ms: self.moment(self.waits.released.get(&tool.id).copied().or(tool.at)).ms,
+                    ended: returned.map(|returned| self.moment(returned.at)),
+                    outcome: returned.map(|returned| returned.outcome),
                     id: tool.id,
                     name: tool.name,
                     fixture: false,
@@ -144,13 +158,23 @@ impl Builder<'_> {
                 sent,
                 ended: self.ms(call.last).map(Moment::at),
                 count: match call.charges.is_empty() {
-                    _ if self.settled.whole || is_counted => Count::Measured,
+                    _ if self.settled.whole && !call.own_process || is_counted => Count::Measured,
                     true => Count::Unknown,
                     false => Count::AtLeast,
                 },
                 charges: call.charges,
                 ..Call::default()
             });
+        }
+    }
+
+    /// A compaction whose usage is missing makes its subagent's cost a lower bound, through that agent's last call.
+    fn mark_compacted(&self, trial: &mut Trial, roster: &Roster) {
+        for (who, _) in self.facts.compactions.iter().filter(|_| !self.settled.whole) {
+            let agent = if let Who::Id(id) = who { roster.get_index_of(id) } else { None };
+            if let Some(call) = agent.and_then(|agent| trial.calls.iter_mut().rfind(|call| call.agent == agent + 1)) {
+                call.count = Count::AtLeast;
+            }
         }
     }
 
@@ -166,7 +190,7 @@ impl Builder<'_> {
             model: charge.model.clone(),
             sent: at,
             ended: Some(at),
-            charges: smallvec::smallvec![charge],
+            charges: [charge].into(),
             count: Count::Measured,
             ..Call::default()
         }));
@@ -194,11 +218,16 @@ impl Builder<'_> {
         if !self.settled.whole && !facts.compactions.is_empty() {
             self.settled.gaps.push("compaction leaves no usage");
         }
-        self.settled.gaps.dedup();
+        let mut told = FxHashSet::default();
+        self.settled.gaps.retain(|gap| told.insert(*gap));
         let gaps = facts.damage.iter().map(String::as_str).chain(self.settled.gaps);
         trial.gaps = gaps.map(|gap| Gap(gap.to_owned())).collect();
         let flags = [
             (trial.agents.iter().any(|agent| agent.unseen), "a subagent's lines are missing, so its cost is unknown"),
+            (
+                self.waits.doubtful,
+                "the time of a slow tool may include a wait for permission, which the log does not show",
+            ),
             (!facts.inherited.is_empty(), "the calls that it repeats from an earlier conversation count there"),
             (self.settled.carried_over && trial.client_cost_usd.is_some(), "the CLI's total includes earlier work"),
             (self.start.is_none() && !trial.calls.is_empty(), "it has no date, so it has the latest prices"),

@@ -6,7 +6,10 @@ use indexmap::map::Entry;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::totals::{Tally, Totals};
-use crate::wire::{Charges, Outcome, Tokens, Usage};
+use crate::wire::{Charges, Outcome, Refusal, Tokens, Usage};
+
+/// The type of an agent that a workflow starts without naming one.
+pub const WORKFLOW_AGENT: &str = "workflow-subagent";
 
 /// Milliseconds since 1970, where a log gives them.
 pub type Time = Option<i64>;
@@ -27,6 +30,12 @@ pub enum Who {
 #[derive(Default)]
 pub struct Conversation {
     pub session: CompactString,
+    /// The file that it is in, or the lead's if there are several.
+    pub file: String,
+    /// Its team and its name there, if it is a teammate with a process of its own.
+    pub member: Option<(CompactString, CompactString)>,
+    /// It ran in print mode, where nobody is asked for permission and the CLI makes few calls of its own.
+    pub headless: bool,
     /// What its row is called.
     pub name: String,
     /// The name of the stream-json log that it is in.
@@ -41,12 +50,20 @@ pub struct Conversation {
     pub opened: Time,
     pub first: Time,
     pub last: Time,
-    /// By the hash of the message's id.
+    /// The calls of one file, until their ids have been checked against those of all files.
+    pub sightings: Vec<Seen>,
+    /// By a key that is the same for one call in any file.
     pub calls: IndexMap<u64, Seen, FxBuildHasher>,
     /// The calls that it repeats from another conversation, where they count.
     pub inherited: Vec<Seen>,
     /// By the id of the tool call.
-    pub returns: FxHashMap<CompactString, (Time, Outcome)>,
+    pub returns: FxHashMap<CompactString, Returned>,
+    /// When a tool began to run, where a progress record says.
+    pub progress: FxHashMap<CompactString, i64>,
+    /// Its version logs the progress of commands.
+    pub logs_commands: bool,
+    /// The tool call and the run of each workflow that it launched.
+    pub workflows: Vec<(CompactString, CompactString)>,
     pub mentions: Vec<Mention>,
     pub hand_backs: Vec<HandBack>,
     /// The result messages, by the hash of their id.
@@ -55,7 +72,13 @@ pub struct Conversation {
     pub unfinished: bool,
     /// The highest `cost-state` of its transcript.
     pub state: Option<Totals>,
-    pub compactions: Vec<Time>,
+    pub compactions: Vec<(Who, Time)>,
+    /// When a response was refused and left no line.
+    pub unlogged_refusals: Vec<Time>,
+    /// The regional ids under which the CLI asked for models.
+    pub regional_models: Vec<CompactString>,
+    /// Reasons, found before it is built, why its cost is a lower bound.
+    pub gaps: Vec<&'static str>,
     /// When a call was cut off, which can leave no line of it.
     pub interruptions: Vec<Time>,
     /// What is to be said of the damaged lines in its files.
@@ -65,6 +88,7 @@ pub struct Conversation {
 /// A call, from all the lines that repeat it.
 #[derive(Default)]
 pub struct Seen {
+    pub id: CallId,
     pub who: Who,
     pub model: CompactString,
     /// Empty if no line has its usage.
@@ -79,12 +103,46 @@ pub struct Seen {
     pub first: Time,
     pub last: Time,
     pub tools: Vec<Asked>,
+    /// Its lines have times of their own, which those of older stream-json lack.
+    pub is_dated: bool,
+    /// Its declined attempts, each with whether the log has kept its category.
+    pub refusals: Vec<(Refusal, bool)>,
+    /// A teammate's process made it, so it is not in the totals of the lead's.
+    pub own_process: bool,
+}
+
+/// What tells a call from others, as hashes.
+#[derive(Clone, Copy, Default)]
+pub struct CallId {
+    pub message: u64,
+    pub request: Option<u64>,
+    /// The id of its last line.
+    pub line: Option<u64>,
+    /// The message's id is too short to be taken for unique.
+    pub is_short: bool,
+    /// The agent's previous call had the same message id.
+    pub is_reused: bool,
+}
+
+/// A tool's result.
+pub struct Returned {
+    pub at: Time,
+    pub outcome: Outcome,
+    /// How long the tool ran, where it was slow and its result says.
+    pub ran_ms: Option<i64>,
+    /// Nothing rules out that the user was asked for permission.
+    pub could_wait: bool,
+    /// The user said no.
+    pub declined: bool,
+    /// For an error, whether its text tells that the tool had begun to work.
+    pub had_begun: Option<bool>,
 }
 
 pub struct Asked {
     pub id: CompactString,
     pub name: CompactString,
     pub at: Time,
+    pub timeout_ms: Option<i64>,
 }
 
 /// What one line says of a subagent.
@@ -96,6 +154,11 @@ pub struct Mention {
     pub parent: Option<CompactString>,
     pub agent_type: Option<CompactString>,
     pub description: Option<CompactString>,
+    /// What a teammate is addressed by.
+    pub name: Option<CompactString>,
+    pub team: Option<CompactString>,
+    /// The workflow run that started it.
+    pub workflow: Option<CompactString>,
     pub background: Option<bool>,
     pub started: Time,
     pub ended: Time,
@@ -128,8 +191,15 @@ impl Seen {
         }
     }
 
-    fn absorb(&mut self, mut other: Self) {
+    pub fn absorb(&mut self, mut other: Self) {
         self.recount(&mut other);
+        for refusal in other.refusals {
+            if !self.refusals.contains(&refusal) {
+                self.refusals.push(refusal);
+            }
+        }
+        self.id.line = other.id.line;
+        self.is_dated |= other.is_dated;
         // A subagent's file can repeat its parent's calls. Of two subagents, the earlier one is read first.
         if (other.copied, other.who != Who::Lead) < (self.copied, self.who != Who::Lead) {
             (self.who, self.copied, self.prompted) = (other.who, other.copied, other.prompted);
@@ -155,6 +225,16 @@ impl Conversation {
 
     /// Adds what a later file holds of the same conversation.
     pub fn absorb(&mut self, other: Self) {
+        if other.transcribed && !self.transcribed {
+            (self.file, self.member) = (other.file, other.member);
+        }
+        self.headless |= other.headless;
+        self.progress.extend(other.progress);
+        self.logs_commands |= other.logs_commands;
+        self.workflows.extend(other.workflows);
+        self.unlogged_refusals.extend(other.unlogged_refusals);
+        self.regional_models.extend(other.regional_models);
+        self.gaps.extend(other.gaps);
         self.log = self.log.take().or(other.log);
         self.transcribed |= other.transcribed;
         self.active |= other.active;

@@ -4,11 +4,21 @@ use compact_str::CompactString;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::Value;
 
-use super::facts::{Asked, Conversation, HandBack, Mention, Seen, Time, Who, earliest};
-use super::record::{About, Message, Record};
+use super::facts::{
+    Asked, CallId, Conversation, HandBack, Mention, Returned, Seen, Time, WORKFLOW_AGENT, Who, earliest,
+};
+use super::identity::{SHORTEST_UNIQUE_ID, is_next_call, is_placeholder};
+use super::record::{About, Message, Record, WorkflowStep};
 use super::totals::{Tally, Totals};
+use super::waits::SHORTEST_WAIT_MS;
+use crate::pricing::is_regional;
 use crate::wire::line::Line;
-use crate::wire::{Outcome, hash, is_agent_tool};
+use crate::wire::{Outcome, chain, hash, is_agent_tool};
+
+/// How a tool's error says that the user declined it, that its input was turned down, or that it was at work.
+const DECLINED: &str = "The user doesn't want to";
+const NOT_BEGUN: [&str; 2] = [DECLINED, "<tool_use_error>"];
+const BEGUN: [&str; 4] = ["API Error", "nterrupted by", "terminated early", "agentId: "];
 
 /// A response that begins later than this after a user's line was asked for by something unlogged.
 const LONGEST_WAIT_MS: i64 = 3_600_000;
@@ -19,6 +29,14 @@ pub struct Follower {
     facts: Conversation,
     /// For each agent that is owed a response: since when, and whether to a prompt.
     waiting: FxHashMap<Who, (Time, bool)>,
+    /// Each agent's last call, as an index into the sightings.
+    latest: FxHashMap<Who, usize>,
+    /// The tasks of workflows in stream-json, and the tool calls that launched them.
+    workflows: FxHashSet<CompactString>,
+    /// The place of each of their agents among the mentions, which every report of progress repeats.
+    workflow_agents: FxHashMap<CompactString, usize>,
+    /// The permission mode asks the user for nothing.
+    never_asks: bool,
     /// The subagents that have a line of their own.
     filed: FxHashSet<CompactString>,
     /// The subagents that stream-json has started and not ended.
@@ -37,14 +55,16 @@ impl From<&About> for Mention {
             parent: about.parent_agent_id.clone(),
             agent_type: about.agent_type.clone(),
             description: about.description.clone(),
+            name: about.name.clone(),
+            team: about.team_name.clone(),
             ..Self::default()
         }
     }
 }
 
 impl Follower {
-    pub fn new(session: CompactString) -> Self {
-        Self { facts: Conversation { session, ..Conversation::default() }, ..Self::default() }
+    pub fn new(session: CompactString, file: &str) -> Self {
+        Self { facts: Conversation { session, file: file.to_owned(), ..Conversation::default() }, ..Self::default() }
     }
 
     pub fn finish(self) -> Conversation {
@@ -63,6 +83,18 @@ impl Follower {
         if streamed && facts.log.is_none() {
             facts.log = Some(file.to_owned());
         }
+        if let (Some(team), Some(name), None) = (&record.team_name, &record.agent_name, &facts.member) {
+            facts.member = Some((team.clone(), name.clone()));
+        }
+        if let Some(model) = record.requested_model.as_deref().filter(|model| is_regional(model))
+            && !facts.regional_models.iter().any(|known| known == model)
+        {
+            facts.regional_models.push(model.into());
+        }
+        facts.headless |= record.entrypoint == Some("sdk-cli");
+        if let Some(mode) = record.permission_mode {
+            self.never_asks = matches!(mode, "bypassPermissions" | "dontAsk");
+        }
         // Older stream-json dates only some of its lines.
         let time = time.or(facts.last);
         match (record.kind, record.subtype.unwrap_or_default()) {
@@ -71,17 +103,31 @@ impl Follower {
                 self.facts.transcribed |= !streamed && who == Who::Lead;
                 self.message(record, who, time, line, streamed);
             }
-            ("progress", _) => self.nested(record, time, line),
+            ("progress", _) => {
+                self.tool_progress(record, time);
+                self.nested(record, time, line);
+            }
             ("fork-context-ref", _) => {
                 self.copying = true;
                 let id = record.agent_id.map(CompactString::new);
                 facts.mentions.push(Mention { id, agent_type: Some("fork".into()), ..Mention::default() });
             }
-            ("system", "compact_boundary") => facts.compactions.push(time),
+            ("system", "compact_boundary") => {
+                let who = self.who(record, time);
+                self.facts.compactions.push((who, time));
+            }
+            ("system", "model_refusal_fallback" | "model_refusal_no_fallback") => {
+                let request = record.request_id.map(hash);
+                if !self.latest.values().any(|&at| facts.sightings[at].id.request == request) {
+                    facts.unlogged_refusals.push(time);
+                }
+            }
+            ("system", "task_progress") => self.workflow_progress(record, line),
             ("cost-state", _) => facts.note_state(serde_json::from_str(line).ok().map(Totals::of_state)),
             ("ai-title", _) => facts.title = record.ai_title.as_deref().map(str::to_owned),
             ("result", _) | ("system", "init" | "task_started" | "task_notification") if streamed => {
-                self.event(&serde_json::from_str(line)?, record.uuid.map_or_else(|| hash(line), hash), time)?;
+                let id = record.uuid.filter(|id| !is_placeholder(id)).unwrap_or(line);
+                self.event(&serde_json::from_str(line)?, hash(id), time)?;
             }
             _ => {}
         }
@@ -90,6 +136,7 @@ impl Follower {
 
     fn who(&mut self, record: &Record, time: Time) -> Who {
         let id = match (record.spawn, record.agent_id) {
+            (Some(spawn), Some(id)) if self.workflows.contains(spawn) => return Who::Id(id.into()),
             (Some(spawn), _) => return Who::SpawnedBy(spawn.into()),
             (None, Some(id)) => CompactString::new(id),
             (None, None) if record.is_sidechain == Some(true) => {
@@ -107,6 +154,42 @@ impl Follower {
         Who::Id(id)
     }
 
+    /// Some versions log when a command or an MCP tool is running, which is after the user has allowed it.
+    fn tool_progress(&mut self, record: &Record, time: Time) {
+        let (Some(data), Some(tool), Some(time)) = (&record.data, record.nested_spawn, time) else { return };
+        if let Some(kind @ ("bash_progress" | "mcp_progress")) = data.kind {
+            let elapsed_ms = (data.elapsed_time_seconds.unwrap_or(0.0) * 1000.0) as i64;
+            self.facts.progress.entry(tool.into()).or_insert(time.saturating_sub(elapsed_ms));
+            self.facts.logs_commands |= kind == "bash_progress";
+        }
+    }
+
+    /// Stream-json shows a workflow's agents only in its reports of progress.
+    fn workflow_progress(&mut self, record: &Record, line: &str) {
+        let Some(steps) = &record.workflow_progress else { return };
+        let steps: Vec<WorkflowStep> = serde_json::from_str(steps.as_raw_str()).unwrap_or_default();
+        let tool = sonic_rs::get(line, ["tool_use_id"]).ok().and_then(|id| serde_json::from_str(id.as_raw_str()).ok());
+        for step in steps.into_iter().filter(|step| step.cached != Some(true)) {
+            let Some(id) = step.agent_id else { continue };
+            let state = step.state.as_deref();
+            let agent = Mention {
+                id: Some(id.clone()),
+                tool: Option::clone(&tool),
+                agent_type: step.agent_type.or(Some(WORKFLOW_AGENT.into())),
+                description: step.label,
+                started: step.started_at,
+                ended: step.last_progress_at.filter(|_| matches!(state, Some("done" | "error"))),
+                failed: state == Some("error"),
+                ..Mention::default()
+            };
+            let mentions = &mut self.facts.mentions;
+            match *self.workflow_agents.entry(id).or_insert(mentions.len()) {
+                place if place < mentions.len() => mentions[place] = agent,
+                _ => mentions.push(agent),
+            }
+        }
+    }
+
     /// Old versions repeat a subagent's lines inside its parent's transcript, all but the last.
     fn nested(&mut self, record: &Record, time: Time, line: &str) {
         let Some((data, spawn)) = record.data.as_ref().zip(record.nested_spawn) else { return };
@@ -122,43 +205,70 @@ impl Follower {
     fn message(&mut self, record: &Record, who: Who, time: Time, line: &str, streamed: bool) {
         let Some(message) = &record.message else { return };
         self.facts.active = true;
+        if let Some(refused) = record.refused_message_id
+            && self.latest_call(&who).is_none_or(|call| call.id.message != hash(refused))
+        {
+            self.facts.unlogged_refusals.push(time);
+        }
         if record.kind == "user" {
             self.copying = false;
-            let results = || message.content.iter().filter(|block| block.kind == "tool_result");
-            let is_prompt = results().next().is_none();
+            let is_prompt = !message.content.iter().any(|block| block.kind == "tool_result");
+            if !is_prompt {
+                self.results(record, message, &who, time, line, streamed);
+            } else if line.contains("\"[Request interrupted by user]\"") {
+                self.facts.interruptions.push(time);
+            }
             self.waiting.insert(who, (time, is_prompt));
-            self.facts
-                .interruptions
-                .extend((is_prompt && line.contains("\"[Request interrupted by user]\"")).then_some(time));
-            // Only an error's text is read, to tell a refusal from a failure. A nested line has no session.
-            let is_nested = record.session_id.or(record.stream_session).is_none();
-            let has_error = !is_nested && results().any(|block| block.is_error == Some(true));
-            let told = match has_error.then(|| Line::parse(line.as_bytes())) {
-                Some(Some(Line::Returned(outcomes))) => outcomes.into_iter().collect(),
-                _ => FxHashMap::default(),
-            };
-            for block in results() {
-                let tool = CompactString::new(block.tool_use_id.unwrap_or_default());
-                let plain = if block.is_error == Some(true) { Outcome::Failed } else { Outcome::Done };
-                self.facts.returns.insert(tool.clone(), (time, told.get(&tool).copied().unwrap_or(plain)));
-            }
-            if let Some((tool, about)) = results().find_map(|block| block.tool_use_id).zip(record.hand_back()) {
-                self.handed_back(tool.into(), about, time, streamed);
-            }
         } else if message.model.as_deref() != Some("<synthetic>") {
             self.facts.unfinished |= streamed;
-            self.call(message.id.map_or_else(|| hash(line), hash), message, who, time);
+            let id = CallId {
+                message: message.id.map_or_else(|| hash(line), hash),
+                request: record.request_id.filter(|id| !id.is_empty()).map(hash),
+                line: record.uuid.filter(|id| !is_placeholder(id)).map(hash),
+                is_short: message.id.is_some_and(|id| id.len() < SHORTEST_UNIQUE_ID),
+                is_reused: false,
+            };
+            self.call(id, message, who, time, record.is_dated());
         }
     }
 
-    fn call(&mut self, id: u64, message: &Message, who: Who, time: Time) {
-        let recent = |(since, _): &(Time, bool)| {
-            time.zip(*since).is_some_and(|(now, since)| (0..LONGEST_WAIT_MS).contains(&(now - since)))
+    fn latest_call(&self, who: &Who) -> Option<&Seen> {
+        self.latest.get(who).map(|&at| &self.facts.sightings[at])
+    }
+
+    fn results(&mut self, record: &Record, message: &Message, who: &Who, time: Time, line: &str, streamed: bool) {
+        let results = || message.content.iter().filter(|block| block.kind == "tool_result");
+        // Only an error's text is read, to tell a refusal from a failure. A nested line has no session.
+        let is_nested = record.session_id.or(record.stream_session).is_none();
+        let has_error = results().any(|block| block.is_error == Some(true));
+        let told = match (has_error && !is_nested).then(|| Line::parse(line.as_bytes())) {
+            Some(Some(Line::Returned(outcomes))) => outcomes.into_iter().collect(),
+            _ => FxHashMap::default(),
         };
-        let (sent, prompted) = match self.facts.calls.contains_key(&id) {
-            true => (time, false),
-            false => self.waiting.remove(&who).filter(recent).unwrap_or((time, false)),
-        };
+        let asked = self.latest_call(who).and_then(|call| call.first);
+        let is_slow = time.zip(asked).is_some_and(|(now, asked)| now - asked >= SHORTEST_WAIT_MS);
+        let could_wait = is_slow && !self.never_asks && !self.facts.headless && !record.was_allowed_by_rule();
+        let says = |signs: &[&str]| has_error && signs.iter().any(|sign| line.contains(sign));
+        let had_begun = if says(&NOT_BEGUN) { Some(false) } else { says(&BEGUN).then_some(true) };
+        for block in results() {
+            let tool = CompactString::new(block.tool_use_id.unwrap_or_default());
+            let plain = if block.is_error == Some(true) { Outcome::Failed } else { Outcome::Done };
+            let returned = Returned {
+                at: time,
+                outcome: told.get(&tool).copied().unwrap_or(plain),
+                ran_ms: could_wait.then(|| record.ran_ms()).flatten(),
+                could_wait,
+                declined: plain.is_error() && says(&[DECLINED]),
+                had_begun,
+            };
+            self.facts.returns.insert(tool, returned);
+        }
+        if let Some((tool, about)) = results().find_map(|block| block.tool_use_id).zip(record.hand_back()) {
+            self.handed_back(tool.into(), about, time, streamed);
+        }
+    }
+
+    fn call(&mut self, id: CallId, message: &Message, who: Who, time: Time, is_dated: bool) {
         let mut tools = Vec::new();
         for block in message.content.iter().filter(|block| block.kind == "tool_use") {
             let (id, name) = (CompactString::new(block.id.unwrap_or_default()), block.name.clone().unwrap_or_default());
@@ -171,33 +281,60 @@ impl Follower {
                 let asked = Mention { tool: Some(id.clone()), started: time, requested: true, ..Mention::from(&about) };
                 self.facts.mentions.push(asked);
             }
-            tools.push(Asked { id, name, at: time });
+            tools.push(Asked { id, name, at: time, timeout_ms: block.timeout_ms() });
         }
         let model = message.model.clone().unwrap_or_else(|| "unknown".into());
-        let seen = Seen {
-            who: if self.copying { Who::Lead } else { who },
+        // No request is empty, so zeros are a relay's placeholder.
+        let is_counted = message.usage.as_ref().is_some_and(|usage| usage.is_complete() && usage.tokens().prompt() > 0);
+        let mut seen = Seen {
+            id,
+            who: if self.copying { Who::Lead } else { who.clone() },
             charges: message.usage.as_ref().map(|usage| usage.charges(&model)).unwrap_or_default(),
             model,
-            is_final: message.stop_reason.is_some() && message.usage.as_ref().is_some_and(|usage| usage.is_complete()),
+            is_final: message.stop_reason.is_some() && is_counted,
             copied: self.copying,
-            prompted,
-            sent,
+            sent: time,
             first: time,
             last: time,
             tools,
+            is_dated,
+            refusals: message.refusals(),
+            ..Seen::default()
         };
-        self.facts.see(id, seen);
+        let latest = self.latest.get(&who).map(|&at| &mut self.facts.sightings[at]);
+        if let Some(known) = latest.filter(|known| known.id.message == id.message) {
+            if !is_next_call(known, &seen, self.waiting.get(&who).map(|(_, prompted)| *prompted)) {
+                return known.absorb(seen);
+            }
+            seen.id.is_reused = true;
+        }
+        if let Some((since, prompted)) = self.waiting.remove(&who) {
+            match time.zip(since).map(|(now, since)| now - since) {
+                Some(0..LONGEST_WAIT_MS) => (seen.sent, seen.prompted) = (since, prompted),
+                Some(LONGEST_WAIT_MS..) => seen.prompted = true,
+                _ => {}
+            }
+        }
+        self.latest.insert(who, self.facts.sightings.len());
+        self.facts.sightings.push(seen);
     }
 
     fn handed_back(&mut self, tool: CompactString, about: About, time: Time, streamed: bool) {
-        let launched = about.status.as_deref() == Some("async_launched");
-        if launched {
-            self.facts.returns.insert(tool.clone(), (time, Outcome::Launched));
-        } else if about.usage.is_none() {
+        let launched = matches!(about.status.as_deref(), Some("async_launched" | "teammate_spawned"));
+        if let Some(returned) = self.facts.returns.get_mut(&tool).filter(|_| launched) {
+            returned.outcome = Outcome::Launched;
+        }
+        if about.agent_id.is_none() && about.name.is_none() {
+            return self.facts.workflows.extend(about.run_id.map(|run| (tool, run)));
+        }
+        if !launched && (about.usage.is_none() || about.agent_id.is_none()) {
             return;
         }
         let (background, ended) = (Some(launched), time.filter(|_| !launched));
-        self.facts.mentions.push(Mention { tool: Some(tool), background, ended, ..Mention::from(&about) });
+        // A teammate's process can begin before this line is written.
+        let asks = |mention: &&Mention| mention.requested && mention.tool.as_ref() == Some(&tool);
+        let started = about.team_name.as_ref().and_then(|_| self.facts.mentions.iter().rfind(asks)?.started);
+        self.facts.mentions.push(Mention { tool: Some(tool), background, started, ended, ..Mention::from(&about) });
         if let (Some(agent), Some(usage), true) = (about.agent_id, about.usage, streamed) {
             self.running.remove(&agent);
             self.facts.hand_backs.push(HandBack { agent, model: about.resolved_model, usage, at: time });
@@ -206,6 +343,19 @@ impl Follower {
 
     fn event(&mut self, line: &Value, id: u64, time: Time) -> serde_json::Result<()> {
         let facts = &mut self.facts;
+        let task = line["task_id"].as_str().unwrap_or_default();
+        // A workflow is work in progress, and no agent itself.
+        if line["task_type"] == "local_workflow" && line["subtype"] == "task_started" {
+            self.workflows
+                .extend([Some(task), line["tool_use_id"].as_str()].into_iter().flatten().map(CompactString::new));
+            self.running.insert(task.into());
+            facts.unfinished = true;
+            return Ok(());
+        }
+        if self.workflows.contains(task) {
+            self.running.remove(task);
+            return Ok(());
+        }
         match Line::of(line) {
             Some(Line::Init { version }) => facts.version = version.map(CompactString::new),
             Some(Line::TaskStarted { task, tool, agent_type, background }) => {
@@ -220,7 +370,8 @@ impl Follower {
                 facts.mentions.push(Mention { id: Some(task), ended: time, failed, ..Mention::default() });
             }
             Some(Line::Result(result)) => {
-                facts.tallies.insert(id, Tally::of(line, result, time)?);
+                let tally = Tally::of(line, result, time)?;
+                facts.tallies.insert(chain(id, tally.duration_ms), tally);
                 (facts.active, facts.unfinished) = (true, !self.running.is_empty());
             }
             _ => {}

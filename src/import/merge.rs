@@ -2,28 +2,30 @@
 
 use compact_str::CompactString;
 use indexmap::IndexMap;
-use indexmap::map::Entry;
+use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::facts::{Conversation, Seen};
+use super::forks::link_forks;
+use super::identity::{join, key_calls};
 use super::scan::Scan;
-use super::totals::link_forks;
+use super::teams::adopt_teammates;
 
 /// The conversations from the oldest on, whatever the order of the files.
 pub fn conversations(scans: Vec<Scan>) -> Vec<Conversation> {
     let mut parts: Vec<Conversation> = scans.into_iter().flat_map(|scan| scan.conversations).collect();
     parts.sort_by_cached_key(|part| (part.opened, part.last));
-    let mut sessions: IndexMap<CompactString, Conversation, FxBuildHasher> = IndexMap::default();
+    key_calls(&mut parts);
+    let mut sessions: IndexMap<CompactString, Vec<Conversation>, FxBuildHasher> = IndexMap::default();
     for part in parts {
-        match sessions.entry(part.session.clone()) {
-            Entry::Occupied(mut known) => known.get_mut().absorb(part),
-            Entry::Vacant(place) => drop(place.insert(part)),
-        }
+        sessions.entry(part.session.clone()).or_insert_with(|| Vec::with_capacity(1)).push(part);
     }
-    let mut all: Vec<_> = sessions.into_values().filter(|one| one.active || !one.damage.is_empty()).collect();
+    let joined = Vec::from_iter(sessions.into_values()).into_par_iter().flat_map_iter(join);
+    let mut all: Vec<_> = joined.filter(|one| one.active || !one.damage.is_empty()).collect();
     // A fork can begin with the very lines of its original, but the subagents' files stay behind.
     let has_files = |one: &Conversation| one.mentions.iter().any(|mention| mention.filed);
     all.sort_by_cached_key(|one| (one.opened, !has_files(one), one.last, one.session.clone()));
+    adopt_teammates(&mut all);
     count_once(&mut all);
     link_forks(&mut all);
     name(&mut all);
@@ -48,17 +50,18 @@ fn count_once(all: &mut [Conversation]) {
     }
 }
 
-/// A log goes by its file, and a transcript by the id that resumes it.
+/// A log goes by its file, and a transcript by the id that resumes it, unless others have that id too.
 fn name(all: &mut [Conversation]) {
     let mut sharing: FxHashMap<String, usize> = FxHashMap::default();
-    for log in all.iter().filter_map(|one| one.log.clone()) {
-        *sharing.entry(log).or_default() += 1;
+    for one in all.iter() {
+        *sharing.entry(one.log.clone().unwrap_or_else(|| one.session.to_string())).or_default() += 1;
     }
     for one in all {
         one.name = match &one.log {
             Some(log) if sharing[log] == 1 => log.clone(),
             Some(log) => format!("{log} ({})", one.session),
-            None => one.session.to_string(),
+            None if sharing[one.session.as_str()] == 1 => one.session.to_string(),
+            None => format!("{} ({})", one.file, one.session),
         };
     }
 }

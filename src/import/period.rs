@@ -2,24 +2,36 @@
 
 use jiff::Timestamp;
 use jiff::civil::Date;
+use jiff::tz::TimeZone;
 
 use super::facts::Time;
-use crate::pricing::billing_day;
 
-/// Days in UTC, both ends included.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// Days in a time zone, both ends included.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Period {
     pub since: Option<Date>,
     pub until: Option<Date>,
+    pub zone: TimeZone,
+}
+
+/// Every day, in the system's time zone.
+impl Default for Period {
+    fn default() -> Self {
+        Self { since: None, until: None, zone: TimeZone::system() }
+    }
 }
 
 impl Period {
-    pub(super) fn is_limited(self) -> bool {
-        self != Self::default()
+    pub fn day_of(&self, time: Timestamp) -> Date {
+        self.zone.to_datetime(time).date()
     }
 
-    pub(super) fn holds(self, time: Time) -> bool {
-        let day = || Timestamp::from_millisecond(time?).ok().map(billing_day);
+    pub(super) fn is_limited(&self) -> bool {
+        self.since.is_some() || self.until.is_some()
+    }
+
+    pub(super) fn holds(&self, time: Time) -> bool {
+        let day = || Timestamp::from_millisecond(time?).ok().map(|time| self.day_of(time));
         let days = self.since.unwrap_or(Date::MIN)..=self.until.unwrap_or(Date::MAX);
         !self.is_limited() || day().is_some_and(|day| days.contains(&day))
     }

@@ -2,14 +2,17 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::sync::LazyLock;
 
 use compact_str::CompactString;
+use regex::Regex;
 use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
-use sonic_rs::LazyValue;
+use serde_json::{Value, json};
+use sonic_rs::{JsonValueTrait, LazyValue};
 
 use super::facts::Time;
-use crate::wire::Usage;
+use crate::wire::{Refusal, Usage};
 
 /// A line of a transcript or of stream-json. The two spell the session's id differently.
 #[derive(Default, Deserialize)]
@@ -45,11 +48,54 @@ pub struct Record<'a> {
     tool_use_result: Option<LazyValue<'a>>,
     #[serde(borrow)]
     pub ai_title: Option<Cow<'a, str>>,
+    #[serde(alias = "request_id")]
+    pub request_id: Option<&'a str>,
+    /// The response that a safety classifier stopped. One without output has no line of its own.
+    #[serde(alias = "refused_message_id")]
+    pub refused_message_id: Option<&'a str>,
+    /// The id that the CLI asked for, which has the region where the response's lacks it.
+    #[serde(borrow)]
+    pub requested_model: Option<Cow<'a, str>>,
+    pub team_name: Option<CompactString>,
+    pub agent_name: Option<CompactString>,
+    pub entrypoint: Option<&'a str>,
+    pub permission_mode: Option<&'a str>,
+    #[serde(borrow)]
+    permission_decision: Option<LazyValue<'a>>,
+    #[serde(borrow, rename = "workflow_progress")]
+    pub workflow_progress: Option<LazyValue<'a>>,
+}
+
+/// An entry of a workflow's progress in stream-json.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkflowStep {
+    /// An agent has none while it is queued.
+    pub agent_id: Option<CompactString>,
+    pub agent_type: Option<CompactString>,
+    pub label: Option<CompactString>,
+    pub state: Option<CompactString>,
+    pub started_at: Time,
+    pub last_progress_at: Time,
+    /// A resumed workflow has its result from before.
+    pub cached: Option<bool>,
+}
+
+/// What a tool's result says of how long it ran.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Timing {
+    #[serde(alias = "totalDurationMs")]
+    duration_ms: Option<f64>,
+    duration_seconds: Option<f64>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Nested<'a> {
+    #[serde(rename = "type")]
+    pub kind: Option<&'a str>,
+    pub elapsed_time_seconds: Option<f64>,
     pub agent_id: Option<&'a str>,
     #[serde(borrow)]
     pub message: Option<Box<Record<'a>>>,
@@ -61,6 +107,8 @@ pub struct Message<'a> {
     pub id: Option<&'a str>,
     pub model: Option<CompactString>,
     pub stop_reason: Option<&'a str>,
+    #[serde(borrow)]
+    pub stop_details: Option<LazyValue<'a>>,
     pub usage: Option<Box<Usage>>,
     #[serde(borrow, deserialize_with = "blocks")]
     pub content: Vec<Block<'a>>,
@@ -77,6 +125,11 @@ pub struct Block<'a> {
     pub input: Option<LazyValue<'a>>,
     pub tool_use_id: Option<&'a str>,
     pub is_error: Option<bool>,
+    /// Of a `fallback` block.
+    #[serde(borrow)]
+    pub from: Option<LazyValue<'a>>,
+    #[serde(borrow)]
+    pub trigger: Option<LazyValue<'a>>,
 }
 
 /// What is said of a subagent by the input of its spawn, by the spawn's result or by its `.meta.json`.
@@ -91,6 +144,12 @@ pub struct About {
     pub description: Option<CompactString>,
     pub status: Option<CompactString>,
     pub resolved_model: Option<CompactString>,
+    /// What a teammate is addressed by.
+    pub name: Option<CompactString>,
+    #[serde(alias = "team_name")]
+    pub team_name: Option<CompactString>,
+    /// The run of a workflow that was launched.
+    pub run_id: Option<CompactString>,
     /// Of its last call only.
     pub usage: Option<Usage>,
 }
@@ -113,15 +172,58 @@ impl<'a> Record<'a> {
         })
     }
 
+    pub fn is_dated(&self) -> bool {
+        self.timestamp.or(self.written_at).is_some()
+    }
+
+    /// Whether the line says that a tool was allowed without asking the user.
+    pub fn was_allowed_by_rule(&self) -> bool {
+        let source = self.permission_decision.as_ref().and_then(|decision| decision.get("source"));
+        source.is_some_and(|source| source.as_str() == Some("config"))
+    }
+
     pub fn time(&self) -> Time {
         Some(self.timestamp.or(self.written_at)?.parse::<jiff::Timestamp>().ok()?.as_millisecond())
     }
 
-    /// What a tool's result says of the subagent that it ran, if it ran one.
+    /// What a tool's result says of the subagent, teammate or workflow that it started, if it started one.
     pub fn hand_back(&self) -> Option<About> {
+        static SIGNS: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r#""(?:agentId|teammate_spawned|local_workflow)""#).expect("a valid pattern"));
         let result = self.tool_use_result.as_ref()?.as_raw_str();
-        memchr::memmem::find(result.as_bytes(), b"\"agentId\"")?;
-        serde_json::from_str(result).ok().filter(|about: &About| about.agent_id.is_some())
+        SIGNS.is_match(result).then(|| serde_json::from_str(result).ok())?
+    }
+
+    /// How long a tool ran, if its result says.
+    pub fn ran_ms(&self) -> Option<i64> {
+        let timing: Timing = serde_json::from_str(self.tool_use_result.as_ref()?.as_raw_str()).ok()?;
+        timing.duration_ms.or(timing.duration_seconds.map(|seconds| seconds * 1000.0)).map(|ms| ms.max(0.0) as i64)
+    }
+}
+
+impl Message<'_> {
+    /// The attempts that this line says were declined, each with whether the line has kept its category.
+    pub fn refusals(&self) -> Vec<(Refusal, bool)> {
+        let value =
+            |raw: &Option<LazyValue>| raw.as_ref().and_then(|raw| serde_json::from_str::<Value>(raw.as_raw_str()).ok());
+        let mut refusals = Vec::new();
+        for block in self.content.iter().filter(|block| block.kind == "fallback") {
+            let whole = json!({"type": block.kind, "from": value(&block.from), "trigger": value(&block.trigger)});
+            refusals.extend(Refusal::of_block(&whole).map(|refusal| (refusal, block.trigger.is_some())));
+        }
+        if self.stop_reason == Some("refusal") {
+            let whole = json!({"stop_reason": self.stop_reason, "stop_details": value(&self.stop_details)});
+            refusals.extend(Refusal::of_message(&whole).map(|refusal| (refusal, self.stop_details.is_some())));
+        }
+        refusals
+    }
+}
+
+impl Block<'_> {
+    /// The `timeout` of a command, in milliseconds.
+    pub fn timeout_ms(&self) -> Option<i64> {
+        let input = self.input.as_ref().filter(|_| self.name.as_deref() == Some("Bash"))?;
+        input.get("timeout")?.as_i64()
     }
 }
 

@@ -4,34 +4,59 @@ use compact_str::CompactString;
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use super::facts::{Conversation, Mention, Seen, Who, earliest};
+use super::facts::{Conversation, Mention, Returned, Seen, WORKFLOW_AGENT, Who, earliest};
 use crate::trial::Role;
 use crate::wire::{GENERAL_PURPOSE, Outcome};
 
 /// How the ids begin under which some versions file the CLI's own calls.
-const SIDE_CALLS: [&str; 3] = ["acompact-", "aprompt_suggestion-", "aside_question-"];
+const SIDE_CALLS: [&str; 3] = [COMPACTION, "aprompt_suggestion-", "aside_question-"];
+const COMPACTION: &str = "acompact-";
+/// The CLI refuses a spawn, or goes on after a compaction, within this time.
+const AT_ONCE_MS: i64 = 5_000;
 
 /// Each subagent by its id, or by that of its spawn if it has none.
 pub type Roster = IndexMap<CompactString, Mention, FxBuildHasher>;
 
-/// Lists the subagents in the order of their start, and makes `calls` name them by their keys.
-pub fn roster(facts: &Conversation, calls: &mut [Seen]) -> Roster {
+/// Lists the subagents in the order of their start, and makes `calls` and compactions name them by their keys.
+pub fn roster(facts: &mut Conversation, calls: &mut [Seen]) -> Roster {
+    charge_filed_compactions(facts, calls);
     let ids = ids_by_spawn(facts);
     let key = |tool: &CompactString| ids.get(tool).unwrap_or(tool).clone();
+    for (who, _) in &mut facts.compactions {
+        if let Who::SpawnedBy(tool) = who {
+            *who = Who::Id(key(tool));
+        }
+    }
     let inherited: FxHashSet<_> = facts.inherited.iter().flat_map(|call| &call.tools).map(|tool| &tool.id).collect();
+    let has_files = facts.mentions.iter().any(|mention| mention.filed);
+    let never_ran = |tool: &CompactString| {
+        let Some(returned) = facts.returns.get(tool).filter(|returned| returned.outcome.is_error()) else {
+            return false;
+        };
+        let has_lines = || calls.iter().any(|call| matches!(&call.who, Who::SpawnedBy(spawn) if spawn == tool));
+        if ids.contains_key(tool) || has_lines() {
+            return false;
+        }
+        // Stream-json announces every subagent that ran. Beside a transcript, the files can be missing.
+        let asked = || calls.iter().find(|call| call.tools.iter().any(|asked| asked.id == *tool))?.last;
+        let at_once = || returned.at.zip(asked()).is_some_and(|(end, start)| end - start < AT_ONCE_MS);
+        returned.outcome.is_refusal()
+            || !facts.transcribed
+            || returned.had_begun.map_or_else(|| has_files || at_once(), |begun| !begun)
+    };
     let is_own = |mention: &&Mention| {
-        let tool = mention.tool.as_ref();
-        let outcome = tool.and_then(|tool| facts.returns.get(tool)).map(|(_, outcome)| *outcome);
-        // Stream-json announces every subagent that ran. In a transcript, one that failed may have spent first.
-        let never_ran = |outcome: Outcome| outcome.is_refusal() || (outcome.is_error() && !facts.transcribed);
-        !(tool.is_some_and(|tool| inherited.contains(tool)) || mention.requested && outcome.is_some_and(never_ran))
+        !mention.tool.as_ref().is_some_and(|tool| inherited.contains(tool) || mention.requested && never_ran(tool))
     };
     let mut roster = Roster::default();
     for mention in facts.mentions.iter().filter(is_own) {
         if let Some(key) = mention.id.clone().or_else(|| mention.tool.as_ref().map(key)) {
-            roster.entry(key).or_default().absorb(mention);
+            let agent = roster.entry(key).or_default();
+            agent.absorb(mention);
+            let launch = facts.workflows.iter().find(|(_, run)| Some(run) == mention.workflow.as_ref());
+            agent.tool = agent.tool.take().or(launch.map(|(tool, _)| tool.clone()));
         }
     }
+    facts.workflows.retain(|(tool, _)| !inherited.contains(tool));
     for call in calls.iter_mut() {
         if let Who::SpawnedBy(tool) = &call.who {
             let agent = roster.entry(key(tool)).or_default();
@@ -49,6 +74,23 @@ pub fn roster(facts: &Conversation, calls: &mut [Seen]) -> Roster {
     roster
 }
 
+/// Some versions file a compaction as an agent of its own. One that ends as a subagent is compacted is that subagent's.
+fn charge_filed_compactions(facts: &mut Conversation, calls: &mut [Seen]) {
+    facts.compactions.retain(|(who, at)| {
+        let ends_then = |call: &&Seen| {
+            let is_close = call.last.zip(*at).is_some_and(|(end, at)| (at - end).abs() < AT_ONCE_MS);
+            is_close && matches!(&call.who, Who::Id(id) if id.starts_with(COMPACTION))
+        };
+        let filed = calls.iter().filter(|_| *who != Who::Lead).find(ends_then).map(|call| call.who.clone());
+        let Some(filed @ Who::Id(id)) = &filed else { return true };
+        for call in calls.iter_mut().filter(|call| call.who == *filed) {
+            call.who = who.clone();
+        }
+        facts.mentions.retain(|mention| mention.id.as_ref() != Some(id));
+        false
+    });
+}
+
 pub fn role(key: &str, agent: &Mention) -> Role {
     match agent.agent_type.as_deref() {
         _ if agent.tool.is_none() && SIDE_CALLS.iter().any(|start| key.starts_with(start)) => Role::Side,
@@ -61,7 +103,10 @@ pub fn role(key: &str, agent: &Mention) -> Role {
 fn ids_by_spawn(facts: &Conversation) -> FxHashMap<CompactString, CompactString> {
     let link = |mention: &Mention| mention.tool.clone().zip(mention.id.clone());
     let mut ids: FxHashMap<_, _> = facts.mentions.iter().filter_map(link).collect();
-    let mut claimed: FxHashSet<CompactString> = ids.values().cloned().collect();
+    let of_workflow =
+        |mention: &&Mention| mention.workflow.is_some() || mention.agent_type.as_deref() == Some(WORKFLOW_AGENT);
+    let spoken_for = facts.mentions.iter().filter(|mention| mention.tool.is_some() || of_workflow(mention));
+    let mut claimed: FxHashSet<CompactString> = spoken_for.filter_map(|mention| mention.id.clone()).collect();
     let is_free = |file: &&Mention| {
         file.filed && file.id.as_ref().is_some_and(|id| role(id, file) != Role::Side && claimed.insert(id.clone()))
     };
@@ -74,7 +119,7 @@ fn ids_by_spawn(facts: &Conversation) -> FxHashMap<CompactString, CompactString>
         let returned = facts.returns.get(tool);
         while files.next_if(|file| file.started < spawn.started).is_some() {}
         let fits = |file: &&Mention| {
-            let in_time = |(at, outcome): &(_, Outcome)| !outcome.is_refusal() && file.started <= *at;
+            let in_time = |returned: &Returned| !returned.outcome.is_refusal() && file.started <= returned.at;
             !ids.contains_key(tool) && returned.is_none_or(in_time)
         };
         if let Some(id) = files.next_if(fits).and_then(|file| file.id.clone()) {
@@ -93,7 +138,7 @@ fn adopt(roster: &mut Roster, calls: &[Seen], facts: &Conversation) {
         if let Some(Who::Id(parent)) = askers.get(tool) {
             agent.parent = Some(parent.clone());
         }
-        if let Some(&(at, Outcome::Failed)) = facts.returns.get(tool) {
+        if let Some(&Returned { at, outcome: Outcome::Failed, .. }) = facts.returns.get(tool) {
             (agent.failed, agent.ended) = (true, agent.ended.max(at));
         }
         // A spawn that names no type gets this one.

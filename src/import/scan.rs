@@ -7,14 +7,19 @@ use anyhow::{Context, Result};
 use compact_str::CompactString;
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
+use serde::de::IgnoredAny;
 
-use super::facts::{Conversation, Mention};
+use super::facts::{Conversation, Mention, WORKFLOW_AGENT};
 use super::follow::Follower;
 use super::lines;
 use super::record::{About, Record};
+use super::split::{Piece, Splitter};
 
 /// How many of a file's damaged lines are named.
 const NAMED_LINES: usize = 10;
+
+/// How the CLI's records of calls begin, in a transcript and in stream-json.
+const RECORD_STARTS: [&str; 2] = [r#"{"parentUuid":"#, r#"{"type":"assistant""#];
 
 /// The lines of one file that could not be read.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,6 +28,13 @@ pub struct Damage {
     /// The numbers of the first few, from 1.
     pub lines: Vec<u64>,
     pub count: u64,
+}
+
+impl Damage {
+    fn add(&mut self, line: u64) {
+        self.count += 1;
+        self.lines.extend((self.lines.len() < NAMED_LINES).then_some(line));
+    }
 }
 
 impl fmt::Display for Damage {
@@ -49,18 +61,18 @@ impl Scan {
         let mut number = 0;
         let take = |line: &str, ended: bool| {
             number += 1;
-            let line = line.trim_ascii();
-            if line.is_empty() {
-                return;
-            }
-            let read = Record::parse(line).and_then(|record| sessions.take(&record, line, name));
-            let being_written = |error: &serde_json::Error| !ended && !error.is_data() && line.starts_with('{');
-            if read.is_err_and(|error| !being_written(&error)) {
-                damage.count += 1;
-                damage.lines.extend((damage.lines.len() < NAMED_LINES).then_some(number));
+            if !sessions.take_line(line, ended, name) {
+                damage.add(number);
             }
         };
-        lines::each(reader, take).with_context(|| format!("cannot read {name}"))?;
+        match lines::each(reader, take) {
+            Err(error) if lines::is_corrupt(&error) => damage.add(number + 1),
+            read => read.with_context(|| format!("cannot read {name}"))?,
+        }
+        // Unlike a line, a pretty-printed record is written whole, so one that stays open was cut.
+        if sessions.splitter.open_bytes() > 0 {
+            damage.add(number);
+        }
         let damage = (damage.count > 0).then_some(damage);
         let mut conversations: Vec<_> = sessions.followers.into_values().map(Follower::finish).collect();
         conversations.shrink_to_fit();
@@ -68,7 +80,7 @@ impl Scan {
             for conversation in &mut conversations {
                 conversation.damage.push(damage.to_string());
                 // Whoever speaks in this file may have lost a call.
-                conversation.calls.values_mut().for_each(|call| call.is_final = false);
+                conversation.sightings.iter_mut().for_each(|call| call.is_final = false);
             }
         }
         Ok(Self { name: name.to_owned(), conversations, damage })
@@ -82,11 +94,13 @@ impl Scan {
         self.conversations.last().is_some_and(|last| !last.transcribed && last.log.is_none())
     }
 
-    /// Adds what the `.meta.json` beside a subagent's file says.
-    pub fn describe_subagent(&mut self, meta: About) {
+    /// Adds what the `.meta.json` beside a subagent's file says, and the workflow run in whose folder it lies.
+    pub fn describe_subagent(&mut self, mut meta: About, workflow: Option<&str>) {
+        meta.agent_type = meta.agent_type.or(workflow.map(|_| WORKFLOW_AGENT.into()));
         for conversation in &mut self.conversations {
             if let Some(own) = conversation.mentions.iter().find(|mention| mention.filed) {
-                conversation.mentions.push(Mention { id: own.id.clone(), ..Mention::from(&meta) });
+                let (id, workflow) = (own.id.clone(), workflow.map(CompactString::new));
+                conversation.mentions.push(Mention { id, workflow, ..Mention::from(&meta) });
             }
         }
     }
@@ -97,9 +111,42 @@ impl Scan {
 struct Sessions {
     followers: IndexMap<CompactString, Follower, FxBuildHasher>,
     current: usize,
+    splitter: Splitter,
 }
 
 impl Sessions {
+    /// Takes the records of a line, and tells whether it is sound.
+    fn take_line(&mut self, line: &str, ended: bool, file: &str) -> bool {
+        let mut is_sound = true;
+        // No line inside a pretty-printed record begins like a compact one.
+        if self.splitter.open_bytes() > 0
+            && (line.starts_with("{\"") || self.splitter.open_bytes() > lines::MAX_LINE_MEBIBYTES << 20)
+        {
+            self.splitter.reset();
+            is_sound = false;
+        }
+        let line = line.trim_ascii();
+        if self.splitter.open_bytes() == 0 && line.starts_with('{') {
+            match Record::parse(line) {
+                Ok(record) => return self.take(&record, line, file).is_ok() && is_sound,
+                Err(error) if error.is_data() && serde_json::from_str::<IgnoredAny>(line).is_ok() => return false,
+                Err(_) => {}
+            }
+        }
+        let (pieces, is_torn) = self.splitter.push(line);
+        for piece in pieces {
+            is_sound &= matches!(piece, Piece::Record(text) if self.take_text(&text, file));
+        }
+        // After a crash, the next record is appended to the torn one.
+        let appended = is_torn.then(|| RECORD_STARTS.iter().filter_map(|start| line.rfind(start)).filter(|at| *at > 0));
+        let is_salvaged = appended.into_iter().flatten().any(|at| self.take_text(&line[at..], file));
+        let being_written = !ended && !is_salvaged;
+        is_sound && (!is_torn || being_written)
+    }
+
+    fn take_text(&mut self, text: &str, file: &str) -> bool {
+        Record::parse(text).and_then(|record| self.take(&record, text, file)).is_ok()
+    }
     fn take(&mut self, record: &Record, line: &str, file: &str) -> serde_json::Result<()> {
         let current = self.followers.get_index(self.current).map(|(session, _)| session.as_str());
         let is_call = record.kind == "assistant" && record.message.is_some();
@@ -111,7 +158,7 @@ impl Sessions {
             let session = CompactString::new(session);
             let entry = self.followers.entry(session.clone());
             self.current = entry.index();
-            entry.or_insert_with(|| Follower::new(session));
+            entry.or_insert_with(|| Follower::new(session, file));
         }
         self.followers[self.current].take(record, line, file)
     }

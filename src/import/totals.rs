@@ -4,12 +4,10 @@ use std::collections::BTreeMap;
 
 use compact_str::CompactString;
 use rust_decimal::Decimal;
-use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::facts::{Conversation, Time};
-use crate::pricing::canonical_model;
+use crate::pricing::{canonical_model, is_regional};
 use crate::wire::line::{TurnResult, client_usd};
 use crate::wire::{Charge, Tokens, Usage};
 
@@ -19,13 +17,13 @@ const ERROR_CHARACTERS: usize = 200;
 /// A result message.
 pub struct Tally {
     pub result: TurnResult,
-    pub at: Time,
+    pub at: Option<i64>,
     pub duration_ms: u64,
     /// The lead's own calls in this turn.
     pub lead: Charge,
-    totals: Totals,
+    pub totals: Totals,
     /// What the totals have grown by since the last result, where the CLI says so.
-    grown: Option<Totals>,
+    pub grown: Option<Totals>,
 }
 
 /// Tokens by model, and what the CLI makes of them.
@@ -33,6 +31,8 @@ pub struct Tally {
 pub struct Totals {
     pub models: BTreeMap<CompactString, Sum>,
     pub usd: Option<Decimal>,
+    /// The regional ids among the names that `models` was made from.
+    pub regional: Vec<CompactString>,
 }
 
 /// Older totals do not tell cache writes apart by their lifetime.
@@ -101,7 +101,7 @@ impl Totals {
         let rest = |(model, sum): (&CompactString, &Sum)| {
             (model.clone(), other.models.get(model).map_or(*sum, |other| sum.zip(*other, u64::saturating_sub)))
         };
-        Self { models: self.models.iter().map(rest).filter(|(_, sum)| !sum.is_empty()).collect(), usd: None }
+        Self { models: self.models.iter().map(rest).filter(|(_, sum)| !sum.is_empty()).collect(), ..Self::default() }
     }
 
     pub fn covers(&self, other: &Self) -> bool {
@@ -109,7 +109,7 @@ impl Totals {
     }
 
     /// The counts of all models together.
-    fn counts(&self) -> [u64; 4] {
+    pub fn counts(&self) -> [u64; 4] {
         let all = self.models.values().fold(Sum::default(), |all, sum| all.zip(*sum, u64::saturating_add));
         [all.input, all.output, all.read, all.written]
     }
@@ -117,17 +117,20 @@ impl Totals {
 
 impl FromIterator<(CompactString, Sum)> for Totals {
     fn from_iter<I: IntoIterator<Item = (CompactString, Sum)>>(sums: I) -> Self {
-        let mut models = ModelUsage::new();
+        let (mut models, mut regional) = (ModelUsage::new(), Vec::new());
         for (model, sum) in sums {
-            let model = if models.contains_key(&model) { model } else { canonical_model(&model).into() };
+            if is_regional(&model) && !regional.contains(&model) {
+                regional.push(model.clone());
+            }
+            let model = if models.contains_key(&model) { model } else { canonical_model(&model) };
             models.entry(model).and_modify(|total| *total = total.zip(sum, u64::saturating_add)).or_insert(sum);
         }
-        Self { models, usd: None }
+        Self { models, usd: None, regional }
     }
 }
 
 impl Tally {
-    pub fn of(line: &Value, result: TurnResult, at: Time) -> serde_json::Result<Self> {
+    pub fn of(line: &Value, result: TurnResult, at: Option<i64>) -> serde_json::Result<Self> {
         let totals = |field: &str| Ok(Option::<ModelUsage>::deserialize(&line[field])?.map(Totals::from_iter));
         let usage = Option::<Usage>::deserialize(&line["usage"])?.unwrap_or_default();
         let kept = if result.is_error { ERROR_CHARACTERS } else { 0 };
@@ -142,7 +145,7 @@ impl Tally {
         })
     }
 
-    pub fn began(&self) -> Time {
+    pub fn began(&self) -> Option<i64> {
         let began = self.at?.checked_sub_unsigned(self.duration_ms)?;
         jiff::Timestamp::from_millisecond(began).is_ok().then_some(began)
     }
@@ -150,20 +153,6 @@ impl Tally {
     /// What went wrong, for a result that is an error.
     pub fn why(&self) -> String {
         if self.result.text.is_empty() { self.result.subtype.to_string() } else { self.result.text.clone() }
-    }
-}
-
-/// Older versions do not say what a fork's totals began with. Where its first totals less its first turn are
-/// another conversation's to the token, they began with those.
-pub fn link_forks(all: &mut [Conversation]) {
-    let mut earlier: FxHashMap<[u64; 4], Totals> = FxHashMap::default();
-    for one in all {
-        if let Some((_, first)) = one.tallies.first_mut().filter(|(_, first)| first.grown.is_none()) {
-            let (totals, turn) = (first.totals.counts(), Totals::of_charges([&first.lead].into_iter()).counts());
-            let before = std::array::from_fn(|bucket| totals[bucket].wrapping_sub(turn[bucket]));
-            first.grown = earlier.get(&before).map(|before| first.totals.beyond(before));
-        }
-        earlier.extend(one.tallies.values().map(|tally| (tally.totals.counts(), tally.totals.clone())));
     }
 }
 

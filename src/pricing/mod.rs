@@ -5,5 +5,5 @@ mod model;
 mod table;
 
 pub use cost::{Bound, Cost, dollars};
-pub use model::{canonical_model, model_version};
+pub use model::{canonical_model, is_regional, model_version};
 pub use table::{Prices, Rates, billing_day};

@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use compact_str::CompactString;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::Offset;
@@ -11,7 +12,8 @@ use rust_decimal::Decimal;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Deserializer};
 
-use super::{Cost, canonical_model};
+use super::model::{FAMILIES, region, regional_id};
+use super::{Cost, canonical_model, model_version};
 use crate::wire::{Charge, read_text};
 
 const WEB_SEARCH: Decimal = Decimal::from_parts(1, 0, 0, false, 2);
@@ -19,11 +21,16 @@ const PER_MILLION: Decimal = Decimal::from_parts(1, 0, 0, false, 6);
 /// Far above any real rate, and low enough that no product overflows.
 const MAX_RATE: Decimal = Decimal::from_parts(100_000, 0, 0, false, 0);
 
+/// The CLI's names for a choice of model, besides those of the families. No response carries one.
+const ALIASES: [&str; 4] = ["default", "best", "inherit", "claude-opusplan"];
+/// The first version for which Bedrock's regions cost more than the list price.
+const FIRST_WITH_REGIONAL_PRICES: (u32, u32) = (4, 5);
+
 /// Prices by model and date.
 #[derive(Clone, Debug)]
 pub struct Prices {
     /// Each model's entries. Of those in force on a date, the last one counts.
-    models: FxHashMap<String, Vec<Entry>>,
+    models: FxHashMap<CompactString, Vec<Entry>>,
     /// No model has a higher rate for a prompt of up to this many tokens.
     shortest_long_context: u64,
     as_of: Date,
@@ -125,10 +132,35 @@ impl Prices {
             entry.rates = [entry.input, entry.output, entry.cache_read, short, long].map(|rate| rate * PER_MILLION);
             self.shortest_long_context =
                 self.shortest_long_context.min(entry.long_context.map_or(u64::MAX, |long| long.above));
-            let id = canonical_model(&entry.id).to_owned();
+            let model = canonical_model(&entry.id);
+            self.check_id(&entry.id, &model)?;
+            let id = region(&entry.id).map(|region| regional_id(region, &model)).unwrap_or(model);
             self.models.entry(id).or_default().push(entry);
         }
         Ok(())
+    }
+
+    /// Refuses an id that no call can have. Any other is taken, since a relay can offer any model.
+    fn check_id(&self, id: &str, model: &str) -> Result<()> {
+        let name = model.strip_prefix("claude-").unwrap_or(model);
+        let has_family = name.split('-').any(|word| FAMILIES.contains(&word));
+        let is_misspelt = |word: &str| FAMILIES.iter().any(|family| strsim::osa_distance(word, family) == 1);
+        let problem = if name.is_empty() || model == "claude" || id.contains(['*', '?', ',', '|']) {
+            "is not the id of one model"
+        } else if FAMILIES.contains(&name) || ALIASES.contains(&model) {
+            "is an alias, and calls carry the model's full id"
+        } else if !has_family && (is_misspelt(name) || name != model && name.split('-').any(is_misspelt)) {
+            "names no family of models"
+        } else {
+            return Ok(());
+        };
+        let likeness = |known: &&str| {
+            let families = known.split('-').filter(|word| FAMILIES.contains(word));
+            let distances = families.flat_map(|family| name.split('-').map(|word| strsim::osa_distance(word, family)));
+            (std::cmp::Reverse(distances.min()), model_version(known) == model_version(model), model_version(known))
+        };
+        let nearest = self.models().into_iter().filter(|known| known.starts_with("claude-")).max_by_key(likeness);
+        bail!("the id {id:?} {problem}: write an id such as {:?}", nearest.unwrap_or_default())
     }
 
     /// The same table with every call priced on one date: the one asked for, or else the table's own.
@@ -147,23 +179,39 @@ impl Prices {
     }
 
     fn entries(&self, model: &str) -> &[Entry] {
-        self.models.get(model).or_else(|| self.models.get(canonical_model(model))).map_or(&[], Vec::as_slice)
+        self.models.get(model).map_or(&[], Vec::as_slice)
+    }
+
+    /// The entry in force for a model in any spelling, and the tenths of its prices that the model's region pays.
+    fn entry(&self, name: &str, date: Date) -> Option<(&Entry, i64)> {
+        let in_force = |id: &str| self.entries(id).iter().rfind(|entry| entry.from <= Some(date));
+        if let Some(entry) = in_force(name) {
+            return Some((entry, 10));
+        }
+        let model = canonical_model(name);
+        let Some(region @ (_, tenths)) = region(name) else { return Some((in_force(&model)?, 10)) };
+        if let Some(entry) = in_force(&regional_id(region, &model)) {
+            return Some((entry, 10));
+        }
+        let is_older = model_version(&model).is_some_and(|version| version < FIRST_WITH_REGIONAL_PRICES);
+        Some((in_force(&model)?, if is_older { 10 } else { tenths }))
     }
 
     /// The id of every model that has a price, in order.
     pub fn models(&self) -> std::collections::BTreeSet<&str> {
-        self.models.keys().map(String::as_str).collect()
+        self.models.keys().map(CompactString::as_str).collect()
     }
 
     /// The shortest prefix that `model` caches, where it is known.
     pub fn cache_minimum(&self, model: &str) -> Option<u64> {
-        self.entries(model).iter().rev().find_map(|entry| entry.cache_minimum)
+        let id = canonical_model(model);
+        let regional = region(model).map_or(&[][..], |region| self.entries(&regional_id(region, &id)));
+        self.entries(&id).iter().chain(regional).rev().find_map(|entry| entry.cache_minimum)
     }
 
     /// What each token of `charge` costs, or `None` for a model without a price on that date.
     pub fn rates(&self, charge: &Charge, made: Option<Date>) -> Option<Rates> {
-        let date = Some(self.date_for(made));
-        let entry = self.entries(&charge.model).iter().rfind(|entry| entry.from <= date)?;
+        let (entry, regional) = self.entry(&charge.model, self.date_for(made))?;
         let mut rates = entry.rates;
         if let Some(long) = entry.long_context.filter(|long| !charge.summed && charge.tokens.prompt() > long.above) {
             let (input, output) = (long.input_times, long.output_times);
@@ -171,7 +219,9 @@ impl Prices {
                 *rate *= times;
             }
         }
-        for (applies, tenths) in [(charge.fast, 20), (charge.us_only, 11), (charge.batch, 5)] {
+        for (applies, tenths) in
+            [(regional != 10, regional), (charge.fast, 20), (charge.us_only, 11), (charge.batch, 5)]
+        {
             if applies {
                 rates = rates.map(|rate| rate * Decimal::new(tenths, 1));
             }

@@ -188,7 +188,7 @@ impl Profile {
     }
 
     pub(super) fn model(&self, id: &str) -> ModelProfile {
-        let known = self.models.get(id).or_else(|| self.models.get(canonical_model(id)));
+        let known = self.models.get(id).or_else(|| self.models.get(canonical_model(id).as_str()));
         known.or(self.models.get("")).copied().unwrap_or_default()
     }
 }

@@ -19,7 +19,7 @@ pub use mask::{CREDENTIAL, Locals, SHORTEST_SECRET, WORKSPACE, agent_placeholder
 pub use request::{MAX_REQUEST_BYTES, Parsed, Reader};
 pub use size::Size;
 pub use text::{read_text, unquoted};
-pub use usage::{Charge, Charges, Tokens, Usage, is_default, usage_json};
+pub use usage::{Charge, Charges, Refusal, Tokens, Usage, is_default, usage_json, waive_refusals};
 pub use view::{
     AGENT_TOOL, Block, Fact, Facts, GENERAL_PURPOSE, Kind, Marker, Markers, Outcome, View, chain, hash, hash_of,
     is_agent_tool, opening, turn, unanswered,

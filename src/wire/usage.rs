@@ -5,7 +5,11 @@ use std::ops::{Add, AddAssign};
 
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use smallvec::SmallVec;
+
+/// The categories in which a refusal is billed even if it comes before any output.
+const BILLED_REFUSALS: [&str; 3] = ["bio", "frontier_llm", "reasoning_extraction"];
 
 /// Token counts in the five buckets that have a price each.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -162,7 +166,16 @@ impl Usage {
         }
     }
 
-    /// Everything billed for a call to `model`: each iteration if they are listed, else the top level.
+    /// What is billed for a response: its [`Usage::charges`], less the attempts that were declined free of charge.
+    pub fn billed<'a>(&self, model: &str, message: &Value, content: impl IntoIterator<Item = &'a Value>) -> Charges {
+        let mut refusals: Vec<_> = content.into_iter().filter_map(Refusal::of_block).collect();
+        refusals.extend(Refusal::of_message(message));
+        let mut charges = self.charges(model);
+        waive_refusals(&mut charges, &refusals);
+        charges
+    }
+
+    /// Everything reported for a call to `model`: each iteration if they are listed, else the top level.
     pub fn charges(&self, model: &str) -> Charges {
         let passes = match self.iterations.as_deref() {
             Some(iterations @ [_, ..]) => iterations,
@@ -180,6 +193,60 @@ impl Usage {
     }
 }
 
+/// An attempt that a safety classifier declined.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    /// The model that declined, if another one took over. Otherwise the refusal ended the response.
+    pub replaced: Option<CompactString>,
+    pub category: Option<CompactString>,
+}
+
+impl Refusal {
+    /// The refusal that a `fallback` block tells of.
+    pub fn of_block(block: &Value) -> Option<Self> {
+        (block["type"] == "fallback").then(|| Self {
+            replaced: Some(block["from"]["model"].as_str().unwrap_or_default().into()),
+            category: block["trigger"]["category"].as_str().map(Into::into),
+        })
+    }
+
+    /// The refusal that ended a message.
+    pub fn of_message(message: &Value) -> Option<Self> {
+        let category = message["stop_details"]["category"].as_str().map(Into::into);
+        (message["stop_reason"] == "refusal").then_some(Self { replaced: None, category })
+    }
+
+    /// Whether it costs nothing if it comes before any output.
+    pub fn is_free(&self) -> bool {
+        !self.category.as_deref().is_some_and(|category| BILLED_REFUSALS.contains(&category))
+    }
+}
+
+/// Drops the charges of attempts that report tokens and are not billed. `refusals` are in the response's order.
+pub fn waive_refusals(charges: &mut Charges, refusals: &[Refusal]) {
+    let Some(last) = charges.len().checked_sub(1) else { return };
+    let mut waived = Vec::new();
+    for (place, refusal) in refusals.iter().enumerate().filter(|(_, refusal)| refusal.is_free()) {
+        let attempt = match &refusal.replaced {
+            // The block can spell the model otherwise than the usage does.
+            Some(model) => {
+                charges[..last].iter().rposition(|charge| charge.model == *model).or((place < last).then_some(place))
+            }
+            None => Some(last),
+        };
+        // With server tools an attempt has several passes, and output in any of them makes it billed.
+        let is_silent = |&at: &usize| {
+            charges[..=at].iter().all(|charge| charge.model != charges[at].model || charge.tokens.output == 0)
+        };
+        waived.extend(attempt.filter(is_silent));
+    }
+    waived.sort_unstable();
+    waived.dedup();
+    for at in waived.into_iter().rev() {
+        charges.remove(at);
+    }
+}
+
 /// The `usage` object that reports `tokens`.
 pub fn usage_json(tokens: Tokens) -> serde_json::Value {
     serde_json::json!({
@@ -192,4 +259,41 @@ pub fn usage_json(tokens: Tokens) -> serde_json::Value {
         },
         "output_tokens": tokens.output,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// The models that are billed, for passes of a model and an output count each.
+    fn billed(passes: &[(&str, u64)], fallbacks: &[(&str, Value)], ending: Option<Value>) -> Vec<String> {
+        let pass = |(model, output): &(&str, u64)| json!({"model": model, "input_tokens": 9, "output_tokens": output});
+        let usage = Usage::deserialize(json!({"iterations": Vec::from_iter(passes.iter().map(pass))})).unwrap();
+        let block = |(model, category): &(&str, Value)| json!({"type": "fallback", "from": {"model": model}, "trigger": {"category": category}});
+        let blocks: Vec<_> = fallbacks.iter().map(block).collect();
+        let message = ending.map(|category| json!({"stop_reason": "refusal", "stop_details": {"category": category}}));
+        let charges = usage.billed("", &message.unwrap_or_default(), &blocks);
+        charges.iter().map(|charge| charge.model.to_string()).collect()
+    }
+
+    #[test]
+    fn a_refusal_is_billed_after_output_or_in_a_billed_category() {
+        assert!(billed(&[("a", 0)], &[], Some(json!("cyber"))).is_empty());
+        assert!(billed(&[("a", 0)], &[], Some(Value::Null)).is_empty());
+        assert_eq!(billed(&[("a", 0)], &[], Some(json!("bio"))), ["a"]);
+        assert_eq!(billed(&[("a", 1)], &[], Some(json!("cyber"))), ["a"]);
+        assert_eq!(billed(&[("a", 5), ("a", 0)], &[], Some(json!("cyber"))), ["a", "a"]);
+        assert_eq!(billed(&[("a", 0)], &[], None), ["a"]);
+    }
+
+    #[test]
+    fn each_attempt_of_a_fallback_chain_has_its_own_category() {
+        let passes = [("a", 0), ("b", 0), ("c", 0)];
+        let fallbacks = [("a", json!("frontier_llm")), ("b-latest", json!("cyber"))];
+        assert_eq!(billed(&passes, &fallbacks, None), ["a", "c"]);
+        assert_eq!(billed(&passes, &fallbacks, Some(json!("cyber"))), ["a"]);
+        assert_eq!(billed(&[("b", 0)], &[("a", json!("cyber"))], None), ["b"]);
+    }
 }

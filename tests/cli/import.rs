@@ -1,10 +1,14 @@
 //! `agentfare import`, on logs that the tests write.
 
+mod agents;
 mod files;
 mod fuzz;
+mod identity;
 mod logs;
 mod metered;
+mod prices;
 mod streams;
+mod waits;
 
 use serde_json::{Value, json};
 
@@ -153,4 +157,16 @@ fn many_conversations_give_a_short_summary_and_every_row_as_data() {
     assert!(summary.says("top 5 of 300").says("s299").stdout.lines().count() <= 40);
     assert_eq!(folder.import(&[".", "--format", "csv"]).exits(0).stdout.lines().count(), 301);
     assert_eq!(folder.json(&["."]).json()["subagents"].as_array().unwrap().len(), 300);
+}
+
+#[test]
+fn days_are_those_of_the_users_time_zone() {
+    let folder = Folder::new();
+    // 10:00 UTC on the 1st is 23:00 on the 30th eleven hours to the west.
+    folder.log("s.jsonl", &transcript("s", [call("m1", 1, 1000, 0)]));
+    let in_zone = |zone, day| folder.import(&[".", "--since", day, "--until", day]).env("TZ", zone).output().unwrap();
+    let ran = |zone, day| crate::support::Ran::from(in_zone(zone, day));
+    ran("SST11", "2026-11-30").exited(0).says("Total: $0.0030").says(" 2026-11-30 ");
+    ran("SST11", "2026-12-01").exited(0).says("in 0 conversations");
+    ran("Nowhere/Land", "2026-12-01").exited(2).says("TZ names no known time zone");
 }

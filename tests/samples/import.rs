@@ -1,9 +1,12 @@
 //! Real logs and transcripts give the answers that were worked out for them.
 
+use std::collections::HashMap;
+use std::process::Command;
+
 use serde_json::{Value, json};
 
 use crate::sample;
-use crate::support::{Exits, agentfare};
+use crate::support::{Exits, Folder, agentfare};
 
 fn import(name: &str) -> Value {
     agentfare().arg("import").arg(sample(name)).args(["--format", "json"]).exits(0).json()
@@ -66,4 +69,24 @@ fn subagents_whose_files_are_missing_have_an_unknown_cost() {
     holds(&found["rows"][0], 2, [6150, 13890, 39355, 744], "at_least");
     let costs: Vec<_> = found["subagents"].as_array().unwrap().iter().map(|one| &one["cost_usd"]).collect();
     assert_eq!(costs, [&Value::Null; 3]);
+}
+
+#[test]
+fn every_kata_costs_what_was_summed_independently() {
+    let folder = Folder::new();
+    Command::new("tar").arg("-xJf").arg(sample("real/katas.tar.xz")).arg("-C").arg(&*folder).exits(0);
+    let mut runs = 0;
+    for expected in csv::Reader::from_path(sample("real/katas.csv")).unwrap().deserialize() {
+        let expected: HashMap<String, String> = expected.unwrap();
+        let (name, figure) = (&expected["path"], |column: &str| expected[column].parse::<f64>().unwrap());
+        let found =
+            agentfare().arg("import").arg(folder.join("katas").join(name)).args(["--format", "json"]).exits(0).json();
+        let total = &found["summary"]["total"];
+        // The file has dollars to six places.
+        assert!((total["cost_usd"].as_f64().unwrap() - figure("usd")).abs() < 0.000_000_51, "{name}: {total}");
+        assert_eq!(total["api_calls"].as_f64(), Some(figure("calls")), "{name}");
+        assert_eq!(found["subagents"].as_array().unwrap().len().to_string(), expected["subagents"], "{name}");
+        runs += 1;
+    }
+    assert_eq!(runs, std::fs::read_dir(folder.join("katas")).unwrap().count());
 }

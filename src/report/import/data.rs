@@ -2,24 +2,28 @@
 
 use std::collections::BTreeMap;
 
+use compact_str::CompactString;
 use rayon::prelude::*;
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use crate::analysis::{Part, Row, Spending, Split};
-use crate::import::Damage;
+use crate::import::{Damage, Imported};
 use crate::report::json::{self, bound, rounded, usd};
 use crate::report::{Report, csv};
 use crate::trial::{Agent, Role};
 use crate::wire::Tokens;
+
+/// How many of the files that were passed over for one reason are named.
+const NAMED_FILES: usize = 10;
 
 pub fn csv(report: &Report, spending: &Spending) -> String {
     csv::flatten(report, report.rows.iter().zip(&spending.splits).map(|(one, split)| row(one, split, report))).csv()
 }
 
 /// The long lists have an item on each line, so that none of them is ever held as a tree of values.
-pub fn json(report: &Report, spending: &Spending, damage: &[Damage]) -> String {
+pub fn json(report: &Report, spending: &Spending, imported: &Imported) -> String {
     #[derive(Serialize)]
     struct Document {
         #[serde(flatten)]
@@ -32,9 +36,13 @@ pub fn json(report: &Report, spending: &Spending, damage: &[Damage]) -> String {
     }
     let mut head = json::value(&report.without_rows());
     head.as_object_mut().map(|fields| fields.shift_remove("rows"));
-    head["incomplete"] = (!damage.is_empty()).into();
+    head["incomplete"] = imported.is_incomplete().into();
     let damaged = |damage: &Damage| json!({"file": damage.file, "lines": damage.lines, "count": damage.count});
-    head["damaged"] = damage.iter().map(damaged).collect();
+    head["damaged"] = imported.damage.iter().map(damaged).collect();
+    let skipped = imported.skipped.iter().map(|(reason, files)| {
+        json!({"reason": reason, "count": files.len(), "files": Vec::from_iter(files.iter().take(NAMED_FILES))})
+    });
+    head["passed_over"] = skipped.collect();
     head["summary"] = summary(spending);
     let rows = report.rows.par_iter().zip(&spending.splits).map(|(one, split)| line(row(one, split, report)));
     let subagents = (spending.splits.par_iter())
@@ -53,8 +61,8 @@ fn row(row: &Row, split: &Split, report: &Report) -> Value {
 }
 
 fn summary(spending: &Spending) -> Value {
-    let parts = |parts: &BTreeMap<&str, Part>| {
-        parts.iter().map(|(name, part)| (*name, json!(Figures::of(part)))).collect::<Value>()
+    let parts = |parts: &BTreeMap<CompactString, Part>| {
+        parts.iter().map(|(name, part)| (name.as_str(), json!(Figures::of(part)))).collect::<Value>()
     };
     json!({
         "conversations": spending.splits.len(),

@@ -17,6 +17,6 @@ pub fn render(imported: &Imported, prices: &Prices, format: Format) -> String {
             tables.iter().map(|table| table.render(format)).collect::<Vec<_>>().join("\n")
         }
         Format::Csv => data::csv(&report, &spending),
-        Format::Json => data::json(&report, &spending, &imported.damage),
+        Format::Json => data::json(&report, &spending, imported),
     }
 }

@@ -15,7 +15,7 @@ const TOP: usize = 5;
 const WIDTH: usize = 36;
 
 pub fn tables(report: &Report, spending: &Spending, imported: &Imported) -> Vec<Table> {
-    let mut tables = vec![conversations(report, spending), parts(spending)];
+    let mut tables = vec![conversations(report, spending, imported), parts(spending)];
     if spending.subagents.agents > 0 {
         tables.push(subagents(spending));
     }
@@ -45,7 +45,7 @@ fn share(part: &Part, spending: &Spending) -> String {
     part.share_of(&spending.total).map(percent).unwrap_or_default()
 }
 
-fn conversations(report: &Report, spending: &Spending) -> Table {
+fn conversations(report: &Report, spending: &Spending, imported: &Imported) -> Table {
     let (all, Spending { total, subagents, .. }) = (report.rows.len(), spending);
     let mut title = format!("Total: {} in {}", total.cost, plural(all, "conversation"));
     if subagents.agents > 0 {
@@ -58,7 +58,7 @@ fn conversations(report: &Report, spending: &Spending) -> Table {
         let delegated = split.delegated();
         table.row([
             shorten(row.variant, WIDTH),
-            or_unknown(split.trial.started, |started| started.strftime("%F").to_string()),
+            or_unknown(split.trial.started, |started| imported.period.day_of(started).to_string()),
             or_unknown(row.time_s(), seconds),
             row.cost().to_string(),
             split.trial.client_cost_usd.map(dollars).unwrap_or_default(),
@@ -76,7 +76,7 @@ fn calls(part: &Part) -> String {
 fn parts(spending: &Spending) -> Table {
     let figures = ["agents", "calls seen", "cost", "share", "start-up", "work"];
     let mut table = Table::default().left(["by", ""]).right(figures);
-    let mut starts = BTreeMap::from([("fresh", spending.fresh), ("fork", spending.forks)]);
+    let mut starts = BTreeMap::from([("fresh".into(), spending.fresh), ("fork".into(), spending.forks)]);
     starts.retain(|_, part| part.agents > 0);
     for (by, parts) in [("agent type", &spending.by_type), ("model", &spending.by_model), ("start", &starts)] {
         let mut label = heading(by, parts.len());
@@ -113,6 +113,7 @@ fn remarks(report: &Report, spending: &Spending, imported: &Imported) -> Vec<Str
     if !imported.damage.is_empty() {
         remarks.push(format!("The total is incomplete: damaged lines in {}.", plural(imported.damage.len(), "file")));
     }
+    remarks.extend(imported.skipped_note());
     if imported.undated > 0 {
         remarks.push(format!("Left out for want of a date: {}.", plural(imported.undated, "conversation")));
     }

@@ -55,7 +55,7 @@ proptest! {
     ) {
         let mut bytes = text(&lines).into_bytes();
         changes.into_iter().for_each(|(place, byte)| *place.get_mut(&mut bytes) = byte);
-        if let Ok(imported) = import_from(bytes.as_slice(), "log", Period { since: None, until }) {
+        if let Ok(imported) = import_from(bytes.as_slice(), "log", Period { since: None, until, zone: jiff::tz::TimeZone::UTC }) {
             for trial in &imported.run.trials {
                 prop_assert!(trial.agents.iter().zip(0..).all(|(agent, index)| agent.parent < Some(index)));
                 prop_assert!(trial.calls.iter().all(|call| call.agent < trial.agents.len()));

@@ -129,3 +129,34 @@ pub fn delegating(folder: &Folder) {
     folder.log("projects/p/s/subagents/agent-a1.jsonl", &subagent("s", "a1", fresh));
     folder.log("projects/p/s/subagents/deeper/agent-a2.jsonl", &[vec![head], subagent("s", "a2", fork)].concat());
 }
+
+/// `call` with these fields of its message set.
+pub fn saying(mut call: Value, fields: Value) -> Value {
+    call["message"] = with(call["message"].take(), fields);
+    call
+}
+
+pub fn using(call: Value, tool: &str, name: &str, input: Value) -> Value {
+    saying(call, json!({"content": [{"type": "tool_use", "id": tool, "name": name, "input": input}]}))
+}
+
+pub fn of_spawn(line: Value, tool: &str) -> Value {
+    with(line, json!({"parent_tool_use_id": tool}))
+}
+
+pub fn task(subtype: &str, id: &str, tool: &str, kind: &str) -> Value {
+    json!({"type": "system", "subtype": subtype, "task_id": id, "tool_use_id": tool, "task_type": kind, "status": "completed"})
+}
+
+/// Some fields of a JSON object, as an array.
+pub fn fields<const N: usize>(object: &Value, names: [&str; N]) -> Value {
+    names.into_iter().map(|name| object[name].clone()).collect()
+}
+
+/// The only row of an import of these lines.
+#[track_caller]
+pub fn row_of(lines: &[Value]) -> Value {
+    let mut found = Folder::new().log("log.jsonl", lines).json(&["."]).json();
+    assert_eq!(found["rows"].as_array().unwrap().len(), 1);
+    found["rows"][0].take()
+}

@@ -5,14 +5,6 @@ use serde_json::{Value, json};
 use super::logs::*;
 use crate::support::Exits;
 
-fn of_spawn(line: Value, tool: &str) -> Value {
-    with(line, json!({"parent_tool_use_id": tool}))
-}
-
-fn task(subtype: &str, id: &str, tool: &str, kind: &str) -> Value {
-    json!({"type": "system", "subtype": subtype, "task_id": id, "tool_use_id": tool, "task_type": kind, "status": "completed"})
-}
-
 fn background() -> Vec<Value> {
     vec![
         spawning(begun("m1", 1, 1000), "t1", "Explore", "Look"),

@@ -1,0 +1,93 @@
+//! Teammates, whose files name their spawn only by the teammate's name.
+
+use compact_str::CompactString;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::facts::{Conversation, Mention, Time, Who};
+use super::totals::Totals;
+
+/// Makes each teammate that ran in a process of its own a subagent of the conversation that spawned it.
+pub fn adopt_teammates(all: &mut Vec<Conversation>) {
+    if all.iter().all(|one| one.member.is_none()) {
+        return;
+    }
+    let mut spawns: FxHashMap<_, Vec<_>> = FxHashMap::default();
+    for (lead, one) in all.iter().enumerate() {
+        for mention in &one.mentions {
+            if let (Some(team), Some(name), Some(tool)) = (&mention.team, &mention.name, &mention.tool) {
+                spawns.entry((team.clone(), name.clone())).or_default().push((mention.started, (lead, tool.clone())));
+            }
+        }
+    }
+    // A teammate begins after its lead, so the youngest go first, and take their own teammates with them.
+    for index in (0..all.len()).rev() {
+        let candidates = all[index].member.as_ref().and_then(|member| spawns.get(member)).into_iter().flatten();
+        let older = candidates.filter(|(_, (lead, _))| *lead < index).map(|(at, spawn)| (*at, spawn));
+        if let Some((lead, tool)) = latest_before(all[index].opened, older) {
+            let teammate = into_subagent(std::mem::take(&mut all[index]), tool.clone());
+            all[*lead].absorb(teammate);
+        }
+    }
+    all.retain(|one| one.active || !one.damage.is_empty());
+}
+
+/// Of the spawns of one name, the last one before `start`. A fork repeats a spawn, so of equals it is the first.
+fn latest_before<T>(start: Time, spawns: impl DoubleEndedIterator<Item = (Time, T)>) -> Option<T> {
+    let earlier = spawns.rev().filter(|(at, _)| start.is_none() || *at <= start);
+    earlier.max_by_key(|(at, _)| *at).map(|(_, spawn)| spawn)
+}
+
+fn into_subagent(mut own: Conversation, tool: CompactString) -> Conversation {
+    let id = own.session.clone();
+    let seen = Totals::of_charges(own.calls.values().flat_map(|call| &call.charges));
+    if own.state.take().is_some_and(|state| !seen.covers(&state)) {
+        own.gaps.push("the CLI's total for a teammate has tokens that its transcript lacks");
+    }
+    for call in own.calls.values_mut() {
+        call.own_process = true;
+    }
+    let speakers =
+        own.calls.values_mut().map(|call| &mut call.who).chain(own.compactions.iter_mut().map(|(who, _)| who));
+    for who in speakers.filter(|who| **who == Who::Lead) {
+        *who = Who::Id(id.clone());
+    }
+    let (id, tool) = (Some(id), Some(tool));
+    own.mentions.push(Mention { id, tool, started: own.opened, filed: true, ..Mention::default() });
+    own.tallies.clear();
+    Conversation { title: None, version: None, log: None, transcribed: false, unfinished: false, ..own }
+}
+
+/// Links the files of teammates that ran in the lead's process to their spawns. One teammate can have several files.
+pub fn link_teammates(facts: &mut Conversation) {
+    let named = |mention: &Mention| Some((mention.name.clone()?, mention.tool.clone()?, mention.started));
+    let spawns: Vec<_> = facts.mentions.iter().filter(|mention| mention.requested).filter_map(named).collect();
+    if spawns.is_empty() {
+        return;
+    }
+    let links = || facts.mentions.iter().filter_map(|mention| mention.tool.as_ref().zip(mention.id.as_ref()));
+    let linked: FxHashSet<_> = links().map(|(_, id)| id).collect();
+    let names: FxHashMap<_, _> =
+        facts.mentions.iter().filter_map(|mention| mention.id.as_ref().zip(mention.name.as_ref())).collect();
+    let mut ids: FxHashMap<_, _> = links().map(|(tool, id)| (tool.clone(), id.clone())).collect();
+    let (mut found, mut renamed) = (Vec::new(), FxHashMap::default());
+    for file in facts.mentions.iter().filter(|mention| mention.filed) {
+        let Some(id) = file.id.as_ref().filter(|id| !linked.contains(id)) else { continue };
+        // The id is `aNAME-HEX`, which tells the name where the `.meta.json` is missing.
+        let name = names.get(id).map(|name| name.as_str()).or_else(|| Some(id.strip_prefix('a')?.rsplit_once('-')?.0));
+        let failed = |tool| facts.returns.get(tool).is_some_and(|returned| returned.outcome.is_error());
+        let of_name = spawns.iter().filter(|(asked, tool, _)| Some(asked.as_str()) == name && !failed(tool));
+        let Some(tool) = latest_before(file.started, of_name.map(|(_, tool, at)| (*at, tool))) else { continue };
+        let first = ids.entry(tool.clone()).or_insert_with(|| id.clone());
+        renamed.insert(id.clone(), first.clone());
+        found.push(Mention { id: Some(first.clone()), tool: Some(tool.clone()), ..Mention::default() });
+    }
+    let speakers =
+        facts.calls.values_mut().map(|call| &mut call.who).chain(facts.compactions.iter_mut().map(|(who, _)| who));
+    let spoken = speakers.filter_map(|who| if let Who::Id(id) = who { Some(id) } else { None });
+    for id in spoken.chain(facts.mentions.iter_mut().filter_map(|mention| mention.id.as_mut())) {
+        if let Some(first) = renamed.get(id) {
+            *id = first.clone();
+        }
+    }
+    facts.mentions.append(&mut found);
+}
