@@ -75,6 +75,11 @@ pub fn render(checked: &[Checked], prices: &Prices, format: Format) -> String {
     if format == Format::Json {
         return json::pretty(&value(checked, prices));
     }
+    if format == Format::Csv {
+        let rows = value(checked, prices)["rows"].as_array().cloned().unwrap_or_default();
+        let sources = all(checked).map(|(_, variant)| &variant.run.provenance);
+        return super::csv::of_records(rows.into_iter().zip(sources)).csv();
+    }
     let (total, failed) =
         (all(checked).count(), all(checked).filter(|(_, variant)| !variant.problems.is_empty()).count());
     let title = match failed {

@@ -88,6 +88,7 @@ pub(super) fn row_json(comparison: &Comparison, report: &Report) -> Value {
     let mut row =
         json::row(report.rows.iter().find(|row| row.variant == comparison.variant).unwrap_or(&absent), report);
     row["old_cost_usd"] = json::usd(comparison.old.as_ref().and_then(|old| old.cost(report.prices).figure()));
+    row["old_cost_bound"] = comparison.old.as_ref().map(|old| json::bound(old.cost(report.prices).bound)).into();
     row["cost_change"] = comparison.rise(report.prices).map(json::rounded).into();
     let change = |change: &Change| json!({"agent": change.agent, "usd": change.usd.map(json::rounded), "text": sentence(change)});
     row["changes"] = comparison.changes.iter().map(change).collect();
@@ -97,6 +98,9 @@ pub(super) fn row_json(comparison: &Comparison, report: &Report) -> Value {
 pub fn render(comparisons: &[Comparison], old: &Run, new: &Run, prices: &Prices, format: Format) -> String {
     let reports = [old, new].map(|run| Report::new(run, prices));
     let sources = [old, new].map(|run| provenance(run, prices));
+    if format == Format::Csv {
+        return super::csv::flatten(&reports[1], comparisons.iter().map(|one| row_json(one, &reports[1]))).csv();
+    }
     if format == Format::Json {
         let rows: Value = comparisons.iter().map(|comparison| row_json(comparison, &reports[1])).collect();
         let (source, [before, now]) = (new.provenance.source, sources);

@@ -1,7 +1,7 @@
 //! The formats and the tables that `report` offers by name.
 
 use super::{
-    Format, Report, Table, chart, expectations, html, markdown, money, records, results, spread, time, variants,
+    Format, Report, Table, chart, csv, expectations, html, markdown, money, records, results, spread, time, variants,
 };
 use crate::analysis::Breakdown;
 
@@ -36,6 +36,22 @@ pub const TABLES: &[Named<Table>] = &[
     ("time", time::table),
     ("result", results::table),
     ("expectation", expectations::table),
+    ("trial", records::trials),
+    ("call", records::calls),
+];
+
+/// The same tables for CSV, without units and marks in their cells.
+pub(super) const CSV_TABLES: &[Named<Table>] = &[
+    ("variant", csv::variants),
+    ("verdict", records::verdicts),
+    ("spread", records::spread),
+    ("cause", |report| records::parts(report, Breakdown::Cause)),
+    ("agent", |report| records::parts(report, Breakdown::Agent)),
+    ("model", |report| records::parts(report, Breakdown::Model)),
+    ("bucket", |report| records::parts(report, Breakdown::Bucket)),
+    ("time", records::times),
+    ("result", records::results),
+    ("expectation", expectations::records),
     ("trial", records::trials),
     ("call", records::calls),
 ];

@@ -6,7 +6,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 use rust_decimal::prelude::ToPrimitive;
 
-use super::formats::{TABLES, make};
+use super::formats::{CSV_TABLES, TABLES, make};
 use super::text::count;
 use super::{Format, csv, json, notes, variants};
 use crate::analysis::{Breakdown, Measure, Parts, Row, Sample, Verdict};
@@ -47,8 +47,8 @@ impl<'a> Report<'a> {
 
     /// One of [`TABLES`] by itself.
     pub fn render_table(&self, name: &str, format: Format) -> Result<String> {
-        Ok(match (name, format) {
-            ("variant", Format::Csv) => self.render(format),
+        Ok(match format {
+            Format::Csv => make(CSV_TABLES, name, self)?.csv(),
             _ => self.table(name)?.render(format),
         })
     }

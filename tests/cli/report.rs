@@ -216,3 +216,36 @@ fn a_variant_is_set_against_the_one_most_like_it_and_a_files_name_gives_its_form
     agentfare().arg("report").arg(&run).arg("--out").arg(&page).exits(0);
     assert!(std::fs::read_to_string(page).unwrap().contains("<html"));
 }
+
+#[test]
+fn every_csv_has_plain_numbers_and_its_bounds_in_a_column() {
+    let mut trials = vec![delegating("a", 2, false), delegating("a", 3, false), delegating("b", 2, true)];
+    trials[2].gaps.push(agentfare::trial::Gap("a call is missing".to_owned()));
+    let saved = Saved::new(&run_of(Source::Live, trials));
+    let lines = |csv: &str| -> Vec<std::collections::HashMap<String, String>> {
+        csv::Reader::from_reader(csv.as_bytes()).deserialize().map(Result::unwrap).collect()
+    };
+    let by = |table: &str| saved.report(&format!("--by {table} --format csv")).exits(0).stdout;
+    let compared =
+        agentfare().arg("compare").current_dir(&saved.0).args(["run", "run"]).args(["--format", "csv"]).exits(0);
+    for csv in names(TABLES).into_iter().map(by).chain([compared.stdout]) {
+        assert!(csv.lines().next().unwrap().ends_with("source,modelled,client"), "{csv}");
+        for (column, cell) in lines(&csv).into_iter().flatten() {
+            let is_text = ["text", "notes", "changes"].contains(&column.as_str());
+            assert!(
+                is_text || !cell.contains(['$', '≥', '×', '–', '%', '→']) && !cell.ends_with(" s"),
+                "{column}: {cell}"
+            );
+        }
+    }
+    let (total, parts): (Vec<_>, Vec<_>) = lines(&by("cause"))
+        .into_iter()
+        .filter(|line| line["variant"] == "b")
+        .partition(|line| line["cause"] == "total");
+    let sum: f64 = parts.iter().filter_map(|line| line["cost_usd"].parse::<f64>().ok()).sum();
+    let cost = saved.report("--format json").exits(0).column("cost_usd")[1].as_f64().unwrap();
+    assert!((sum - cost).abs() < 1e-9 && total[0]["cost_usd"].parse() == Ok(cost));
+    assert!(
+        parts.iter().chain(&total).all(|line| line["cost_bound"] == "at_least" && line["difference_usd"].is_empty())
+    );
+}
