@@ -104,6 +104,9 @@ pub(super) fn row_json(comparison: &Comparison, report: &Report) -> Value {
 pub fn render(comparisons: &[Comparison], old: &Run, new: &Run, prices: &Prices, format: Format) -> String {
     let reports = [old, new].map(|run| Report::new(run, prices));
     let sources = [old, new].map(|run| provenance(run, prices));
+    if format == Format::Csv {
+        return super::csv::flatten(&reports[1], comparisons.iter().map(|one| row_json(one, &reports[1]))).csv();
+    }
     if format == Format::Json {
         let rows: Value = comparisons.iter().map(|comparison| row_json(comparison, &reports[1])).collect();
         let (source, [before, now]) = (new.provenance.source, sources);
