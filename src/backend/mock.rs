@@ -32,7 +32,7 @@ pub fn tool_kind(settings: &Settings, name: &str) -> ToolKind {
 
 /// What the CLI takes a charge to cost. It has list prices of its own, and knows neither `--prices` nor regions.
 fn client_cost(charge: &Charge) -> Decimal {
-    let listed = Charge { model: canonical_model(&charge.model).into(), ..charge.clone() };
+    let listed = Charge { model: canonical_model(&charge.model), ..charge.clone() };
     Prices::built_in().cost(&listed, None).known
 }
 

@@ -147,7 +147,7 @@ impl Builder<'_> {
                     outcome: returned.map(|returned| returned.outcome),
                     id: tool.id,
                     name: tool.name,
-                    fixture: false,
+                    ..ToolCall::default()
                 });
             }
             // A subagent that is seen only from its parent's side has calls that no line shows.

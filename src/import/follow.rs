@@ -242,7 +242,9 @@ impl Follower {
         let is_nested = record.session_id.or(record.stream_session).is_none();
         let has_error = results().any(|block| block.is_error == Some(true));
         let told = match (has_error && !is_nested).then(|| Line::parse(line.as_bytes())) {
-            Some(Some(Line::Returned(outcomes))) => outcomes.into_iter().collect(),
+            Some(Some(Line::Returned(outcomes))) => {
+                outcomes.into_iter().map(|result| (result.id, result.outcome)).collect()
+            }
             _ => FxHashMap::default(),
         };
         let asked = self.latest_call(who).and_then(|call| call.first);

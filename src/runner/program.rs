@@ -46,8 +46,7 @@ pub async fn wrap(
     let variant = Variant::new(VARIANT, &folder, Settings::default());
     let locals = Locals::new(&folder, std::env::home_dir().as_deref(), None);
     let mut stage = Stage::new(options, &variant.settings, recorded, locals).await?;
-    // The tools run in the user's own folder here.
-    stage.guards_prompts = !options.allow_changed_prompts;
+    stage.is_users_own = true;
     let variables =
         std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
     let connection = stage.connection(&variables.collect());

@@ -31,8 +31,8 @@ pub(super) struct Stage<'a> {
     received: Received,
     locals: Locals,
     pub tasks: JoinSet<()>,
-    /// A replay gives no recorded tool call to a prompt that has changed.
-    pub guards_prompts: bool,
+    /// The client is the user's own command in the user's own folder, and not a scenario's trial.
+    pub is_users_own: bool,
 }
 
 impl<'a> Stage<'a> {
@@ -70,7 +70,7 @@ impl<'a> Stage<'a> {
             received,
             locals,
             tasks: JoinSet::new(),
-            guards_prompts: false,
+            is_users_own: false,
         })
     }
 
@@ -127,9 +127,11 @@ impl<'a> Stage<'a> {
         let backend: Box<dyn backend::Backend> = match (&self.options.backend, recorded) {
             (Backend::Live(upstream, budget), _) => {
                 trial.started = Some(jiff::Timestamp::now());
-                Box::new(Live::new(upstream.clone(), budget.clone(), self.inputs.clone()))
+                Box::new(Live::new(upstream.clone(), budget.clone(), self.inputs.clone(), self.is_users_own))
             }
-            (_, Some(recorded)) => Box::new(Replay::new(recorded, self.guards_prompts)),
+            (_, Some(recorded)) => {
+                Box::new(Replay::new(recorded, self.is_users_own && !self.options.allow_changed_prompts))
+            }
             _ => Box::new(Mock::new(
                 settings,
                 settings.script.as_ref().context("the scenario has no [script]")?,

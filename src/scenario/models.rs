@@ -19,7 +19,8 @@ pub fn model_alias(name: &str) -> Option<&str> {
 
 /// Whether `name` could be the id of a model that is newer than the price table, such as `claude-sonnet-6`.
 fn is_well_formed(name: &str) -> bool {
-    let Some(rest) = canonical_model(name).strip_prefix("claude-") else { return false };
+    let id = canonical_model(name);
+    let Some(rest) = id.strip_prefix("claude-") else { return false };
     let (family, version) = rest.split_once('-').unwrap_or((rest, ""));
     let is_version = matches!(version.as_bytes(), [b'0'..=b'9'] | [b'0'..=b'9', b'-', b'0'..=b'9']);
     if FAMILIES.contains(&family) {
@@ -51,7 +52,7 @@ impl Variant {
     pub fn ensure_known_models(&self, prices: &Prices) -> Result<()> {
         let priced = prices.models();
         for (key, name) in self.settings.chosen_models() {
-            let has_price = priced.contains(name) || priced.contains(canonical_model(name));
+            let has_price = priced.contains(name) || priced.contains(canonical_model(name).as_str());
             if !has_price && model_alias(name).is_none() && !is_well_formed(name) {
                 let inherit = key.starts_with("agents.").then_some(INHERIT);
                 bail!(

@@ -43,8 +43,8 @@ impl Estimate {
         let previous = previous.map(|call| call.tokens()).unwrap_or_default();
         let cache_read = (previous.cache_read + previous.cache_write()).min(estimated);
         Self {
-            uncached: Charge::new(view.model.clone(), written(estimated.max(bytes as u64 / BYTES_PER_TOKEN))),
-            likely: Charge::new(view.model.clone(), Tokens { cache_read, ..written(estimated - cache_read) }),
+            uncached: view.terms.charge(&view.model, written(estimated.max(bytes as u64 / BYTES_PER_TOKEN))),
+            likely: view.terms.charge(&view.model, Tokens { cache_read, ..written(estimated - cache_read) }),
             max_tokens: request.max_tokens.unwrap_or(MOST_OUTPUT),
             streams: request.stream,
         }

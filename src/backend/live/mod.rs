@@ -3,6 +3,7 @@
 mod budget;
 mod estimate;
 mod forward;
+mod idle;
 mod upstream;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -16,7 +17,7 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
 use super::{Arrival, Backend, Endpoint, Exchange, Input, Inputs, Recorder, Step, Written};
-use crate::trial::{Break, Count, Ending, Response, Role};
+use crate::trial::{Break, Call, Count, Ending, Response, Role};
 use crate::wire::{Assembler, Charges, Parsed, Progress, Usage};
 use budget::{Admission, Reservation};
 pub use budget::{Budget, DEFAULT_BUDGET, unpriced};
@@ -61,6 +62,8 @@ pub struct Live {
     tasks: JoinSet<()>,
     /// Why no more calls go out. The trial ends once those in flight have.
     stopped: Option<Ending>,
+    /// A person may be driving the client, so gaps before prompts are theirs.
+    has_user: bool,
 }
 
 impl InFlight {
@@ -75,17 +78,18 @@ impl InFlight {
 }
 
 /// What `message` says that it is billed for, and how far that can be trusted.
-fn bill(message: &Value, requested_model: &str, is_final: bool) -> (Charges, Count) {
-    let model = message["model"].as_str().unwrap_or(requested_model);
+fn bill(message: &Value, call: &Call, is_final: bool) -> (Charges, Count) {
+    let model = message["model"].as_str().unwrap_or(&call.model);
+    let content = call.response.iter().flat_map(|response| &response.content).map(|said| &said.block);
     match Usage::deserialize(&message["usage"]).ok().filter(Usage::has_input) {
-        Some(usage) if is_final && usage.is_complete() => (usage.charges(model), Count::Measured),
+        Some(usage) if is_final && usage.is_complete() => (usage.billed(model, message, content), Count::Measured),
         Some(usage) => (usage.charges(model), Count::AtLeast),
         None => (Charges::new(), Count::Unknown),
     }
 }
 
 impl Live {
-    pub fn new(upstream: Arc<Upstream>, budget: Arc<Budget>, inputs: Inputs) -> Self {
+    pub fn new(upstream: Arc<Upstream>, budget: Arc<Budget>, inputs: Inputs, has_user: bool) -> Self {
         let (mut tasks, ticks) = (JoinSet::new(), inputs.clone());
         tasks.spawn(async move {
             loop {
@@ -104,6 +108,7 @@ impl Live {
             in_flight: BTreeMap::new(),
             tasks,
             stopped: None,
+            has_user,
         }
     }
 
@@ -154,7 +159,7 @@ impl Live {
     ) -> Step {
         let (charges, count) = match response.status {
             300.. => (Charges::new(), Count::Measured),
-            _ => bill(&response.message, &recorder.trial.calls[call].model, is_final),
+            _ => bill(&response.message, &recorder.trial.calls[call], is_final),
         };
         reservation.settle(&charges, count == Count::Measured);
         recorder.close(call, response, (charges, count), self.now_ms)
@@ -175,7 +180,7 @@ impl Live {
         stream.count_output(self.now_ms);
         let progress = stream.assembler.push(bytes);
         if progress.contains(&Progress::Begun)
-            && let Some(charge) = bill(&stream.assembler.message(), &recorder.trial.calls[call].model, false).0.first()
+            && let Some(charge) = bill(&stream.assembler.message(), &recorder.trial.calls[call], false).0.first()
         {
             stream.reservation.input_counted(charge);
         }
@@ -207,7 +212,7 @@ impl Live {
         for block in content.iter().filter_map(Value::as_array).flatten() {
             recorder.said(call, block.clone(), false, self.now_ms);
         }
-        if let Some(charge) = bill(&response.message, &recorder.trial.calls[call].model, true).0.first() {
+        if let Some(charge) = bill(&response.message, &recorder.trial.calls[call], true).0.first() {
             reservation.input_counted(charge);
         }
         let text = content.map(|content| content.to_string()).unwrap_or_default();
@@ -230,6 +235,9 @@ impl Backend for Live {
         let model = &arrival.request.view.model;
         if !self.budget.has_price(model) {
             self.stopped.get_or_insert_with(|| Ending::Failed(unpriced(model)));
+        }
+        if self.has_user && self.queue.is_empty() {
+            recorder.trial.idle_ms += idle::wait_before(&arrival, agent, &recorder.trial, self.now_ms);
         }
         let estimate = Estimate::of(&arrival.request, &recorder.trial, agent);
         self.queue.push_back(Queued { agent, arrival, estimate });
