@@ -82,9 +82,11 @@ async fn run_in(
     let mut stage = Stage::new(options, settings, recorded, sandbox.locals(variant)).await?;
     let launch = Launch::of(variant, &stage.connection(&settings.variables()), &sandbox.temporary)?;
     let logs = log_folder(options, variant, number);
-    let log =
-        logs.as_ref().map(|folder| fs::create_dir_all(folder).and_then(|()| File::create(folder.join("stream.jsonl"))));
-    let log = log.transpose().context("cannot write to --keep-logs")?;
+    let create = |folder: PathBuf| fs::create_dir_all(&folder).and_then(|()| File::create(folder.join("stream.jsonl")));
+    let log = match logs.clone() {
+        Some(folder) => Some(unblock(move || create(folder)).await.context("cannot write to --keep-logs")?),
+        None => None,
+    };
 
     let sources = settings.setting_sources.as_deref().unwrap_or(&ALL_SOURCES);
     let mut from_settings = model_variables(Some(&sandbox.home.join(".claude")), &sandbox.workspace, sources);

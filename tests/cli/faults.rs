@@ -3,14 +3,14 @@
 mod disk;
 mod download;
 mod kills;
-mod upstreams;
+pub mod upstreams;
 
 use std::process::{Child, Command, Stdio};
 
-fn start(command: &mut Command) -> Child {
+pub fn start(command: &mut Command) -> Child {
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
 }
 
-fn ended(child: Child) -> crate::support::Ran {
+pub fn ended(child: Child) -> crate::support::Ran {
     child.wait_with_output().unwrap().into()
 }

@@ -2,10 +2,10 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use agentfare::trial::{Count, Ending, Run};
+use agentfare::trial::{Count, Run};
 use serde_json::json;
 
-use crate::desk::{Desk, LOOK, alone, ask, post, question, shell, trials};
+use crate::desk::{Desk, alone, ask, post, question, shell, trials};
 use crate::support::{Exits, NEW, agentfare};
 use crate::upstream::{KEY, Part, Reply, Upstream, call, record, says, spawn, text};
 
@@ -64,27 +64,98 @@ fn the_real_key_is_in_no_file_no_output_and_no_environment() {
 }
 
 #[test]
-fn the_budget_stops_a_runaway_trial_with_only_the_calls_in_flight_overspent() {
-    let desk = Desk::with(r#"subagents = "foreground""#, "");
-    let upstream = Upstream::start(|asked| match asked.is_subagent() {
-        true => Reply::Says(vec![call(LOOK, json!({}))]),
-        false => Reply::Says(["One.", "Two.", "Three."].map(|brief| spawn("counter", brief)).into()),
-    });
-    let run = || upstream.live(&desk.scenario(), NEW, &desk.run()).args(["--budget=0.05", "--trials=3"]).exits(3);
-    run().says("The budget is reached").says("2 of 3 trials did not run");
-    let stored = trials(&desk.run());
-    let calls = &stored[0].calls;
-    assert_eq!((stored.len(), &stored[0].ending, calls.len()), (1, &Ending::OverBudget, upstream.calls().len()));
-    assert!(calls.iter().all(|call| call.count == Count::Measured), "the calls in flight were seen to their end");
-    let asked = upstream.asked().len();
-    assert!(upstream.bill_of(|_| true) >= 0.05);
-    let prices = agentfare::pricing::Prices::built_in();
-    let in_before_the_last = calls.iter().filter(|call| call.ended < calls.last().map(|last| last.sent));
-    let spent: rust_decimal::Decimal = in_before_the_last.map(|call| stored[0].cost_of(call, prices).known).sum();
-    assert!(spent < "0.05".parse().unwrap(), "a call went out with {spent} spent");
+fn only_what_is_metered_or_free_reaches_the_upstream() {
+    let (desk, upstream) = (Desk::new(), Upstream::start(|_| Reply::Verbatim("{}".to_owned())));
+    let paths = [
+        "/model/x/invoke",
+        "/v1/projects/p/models/m:rawPredict",
+        "/v1/sessions",
+        "/v1/sessions/s/messages",
+        "/v1/files/../sessions",
+    ];
+    let mut lines: Vec<_> =
+        paths.iter().map(|path| post(path, &question("Go.", false).to_string()) + " --path-as-is").collect();
+    lines.push(post("/v1/models", "") + " -G");
+    let ran = upstream.record(&desk.run()).args(shell(&format!("exec > /dev/null\n{}", lines.join("\n")))).exits(0);
+    ran.says("POST /v1/sessions was refused");
+    assert_eq!(Vec::from_iter(upstream.asked().iter().map(|asked| asked.target.as_str())), ["/v1/models"]);
+}
 
-    run().says("The budget is reached");
-    assert_eq!(upstream.asked().len(), asked, "the same command gets no new budget");
+#[test]
+fn no_provider_switch_reaches_a_client_and_no_proxy_keeps_the_users_hosts() {
+    let (desk, upstream) = (Desk::new(), Upstream::start(alone));
+    let switches =
+        ["CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD", "CLAUDE_CODE_USE_A_LATER_CLOUD", "ANTHROPIC_LATER_API_KEY"];
+    let mut record = upstream.record(&desk.run());
+    record
+        .envs(switches.map(|name| (name, "1")))
+        .env("CLAUDE_CODE_USE_POWERSHELL_TOOL", "1")
+        .env("NO_PROXY", "wiki.test");
+    let ran = record.args(shell("env")).exits(0);
+    ran.says("CLAUDE_CODE_USE_POWERSHELL_TOOL=1")
+        .says("\nNO_PROXY=wiki.test,127.0.0.1\n")
+        .says("no_proxy=wiki.test,127.0.0.1\n");
+    for name in switches {
+        assert!(!ran.stdout.contains(name), "{name}");
+        upstream.live(&desk.scenario(), NEW, &desk.path("live")).arg(format!("--set=env.{name}=1")).exits(2).says(name);
+    }
+    let mut replay = agentfare();
+    replay.env("no_proxy", "*").arg("replay").arg(desk.run()).args(shell("echo \"[$NO_PROXY]\"")).exits(0).says("[*]");
+}
+
+#[test]
+fn a_run_stores_no_value_of_a_variable() {
+    let line = format!("{}; echo $SET $PASSED $PIN >&2; exit 1", ask("Go."));
+    let keys = "env = { SET = 'set-in-the-file', PIN = 'q7z' }\npass_env = ['PASSED']";
+    let folder = crate::support::Folder::with_scenario(&format!("command = '''{line}'''\n{keys}"));
+    let upstream = Upstream::start(|_| says("I saw xpassed-from-outside."));
+    let ran = upstream.live(&folder, NEW, &folder.join("run")).env("PASSED", "passed-from-outside").exits(3);
+    ran.says("the command failed").says("${agentfare:env:SET} ${agentfare:env:PASSED}");
+    let stored = std::fs::read_to_string(folder.join("run/trials/0001.json")).unwrap();
+    assert!(stored.contains("I saw x"));
+    for value in ["set-in-the-file", "passed-from-outside", "q7z"] {
+        assert!(!stored.contains(value), "{value} is in {stored}");
+    }
+}
+
+#[test]
+fn a_refusal_before_any_output_costs_nothing() {
+    let message = json!({"model": "claude-sonnet-4-6", "content": [], "stop_reason": "refusal", "usage": {"input_tokens": 9000, "output_tokens": 0}});
+    let (desk, upstream) = (Desk::new(), Upstream::start(move |_| Reply::Verbatim(message.to_string())));
+    upstream.record(&desk.run()).args(shell(&ask("Go."))).exits(0).says("Spent $0.0000");
+}
+
+#[test]
+fn a_recorded_time_leaves_out_the_waits_for_the_user() {
+    let (desk, upstream) = (Desk::new(), Upstream::start(|_| says("Yes.")));
+    let round = json!({"model": "claude-sonnet-4-6", "max_tokens": 9, "messages": [
+        {"role": "user", "content": "One."},
+        {"role": "assistant", "content": [{"type": "tool_use", "id": "t", "name": "Bash", "input": {}}]},
+        {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "t", "content": "Done."}]},
+    ]});
+    let typed = " -A 'claude-cli/2.1.358 (external, cli)'";
+    let allowed =
+        post("/v1/messages", &round.to_string()) + typed + " -H 'x-claude-code-prev-tool-durations: Bash=500'";
+    let line = format!("sleep 1.1; {}{typed}; sleep 1.6; {allowed}; sleep 1.1; {}{typed}", ask("One."), ask("Two."));
+    upstream.record(&desk.run()).args(shell(&line)).exits(0);
+    let trial = trials(&desk.run()).remove(0);
+    let in_calls: u64 = trial.calls.iter().map(|call| call.ended.unwrap().ms - call.sent.ms).sum();
+    assert_eq!(trial.duration_ms.unwrap() - trial.idle_ms, in_calls + 500);
+}
+
+#[test]
+fn blocking_work_of_one_trial_does_not_lengthen_another() {
+    // Opening a pipe for writing blocks until it is read, so `blocked` cannot open its log until the test lets it.
+    let scenario = format!("[variants.timed]\ncommand = '''{}'''\n[variants.blocked]\ncommand = 'true'", ask("Go."));
+    let (folder, upstream) = (crate::support::Folder::with_scenario(&scenario), Upstream::start(|_| says("Yes.")));
+    let pipe = folder.join("logs/blocked-1/stream.jsonl");
+    std::fs::create_dir_all(pipe.parent().unwrap()).unwrap();
+    std::process::Command::new("mkfifo").arg(&pipe).exits(0);
+    let mut live = upstream.live(&folder, NEW, &folder.join("run"));
+    let child = crate::faults::start(live.arg("--jobs=2").arg("--keep-logs").arg(folder.join("logs")));
+    upstream.wait_for_calls(1);
+    std::fs::read(pipe).unwrap();
+    assert_eq!(crate::faults::ended(child).exited(0).column("api_calls"), json!([1, 0]));
 }
 
 #[test]

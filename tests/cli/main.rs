@@ -1,10 +1,12 @@
 //! Behaviour, tested through the binary and the real CLI.
 
 mod breakdowns;
+mod budget;
 mod check;
 mod conformance;
 mod desk;
 mod faults;
+mod fidelity;
 mod first_use;
 mod fuzz;
 mod import;
@@ -13,9 +15,11 @@ mod live;
 mod meter;
 mod method;
 mod names;
+mod preflight;
 mod replay;
 mod report;
 mod requests;
+mod resume;
 mod run;
 mod scenarios;
 mod serve;
@@ -24,3 +28,5 @@ mod support;
 mod sweep;
 mod synthetic;
 mod upstream;
+mod wording;
+mod workspace;

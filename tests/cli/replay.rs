@@ -138,6 +138,28 @@ fn a_command_is_replayed_and_one_that_asks_for_more_or_less_is_a_miss() {
 }
 
 #[test]
+fn a_changed_prompt_gets_no_recorded_tool_call_in_the_users_folder() {
+    let upstream = Upstream::start(|asked| match asked.turn() {
+        0 => Reply::Says(vec![call("Bash", json!({"command": "echo recorded > notes.txt"}))]),
+        _ => says("Done."),
+    });
+    let (desk, cli) = (Desk::new(), crate::support::claude(NEW));
+    let run = |command: &mut Command, prompt: &str, code| {
+        std::fs::write(desk.path("notes.txt"), "newer\n").unwrap();
+        command.env("HOME", desk.path("home")).current_dir(desk.path("")).arg("--").arg(&cli);
+        command
+            .args(["-p", prompt, "--model=claude-sonnet-4-6", "--permission-mode=dontAsk", "--allowedTools=Bash"])
+            .exits(code);
+        std::fs::read_to_string(desk.path("notes.txt")).unwrap()
+    };
+    assert_eq!(run(&mut upstream.record(&desk.run()), "Write the notes.", 0), "recorded\n");
+    assert_eq!(run(agentfare().arg("replay").arg(desk.run()), "What time is it?", 1), "newer\n");
+    assert_eq!(run(agentfare().arg("replay").arg(desk.run()), "Write the notes.", 0), "recorded\n");
+    let asked_for = run(agentfare().args(["replay", "--allow-changed-prompts"]).arg(desk.run()), "Write notes.", 0);
+    assert_eq!(asked_for, "recorded\n");
+}
+
+#[test]
 fn a_client_assembles_the_same_message_from_any_kind_of_block() {
     let early =
         json!({"type": "tool_use", "id": "toolu_0", "name": "early", "input": {"a": 1}, "caller": {"type": "code"}});

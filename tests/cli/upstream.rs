@@ -24,6 +24,9 @@ pub const MODEL: &str = "claude-sonnet-4-6";
 /// The list prices of `MODEL` in billionths of a dollar a token: input, cache write, cache read and output.
 const RATES: [u64; 4] = [3000, 3750, 300, 15000];
 
+/// At one delta in 50 ms, this is ten times as fast as a real model.
+const TOKENS_PER_DELTA: u64 = 40;
+
 /// A request that the upstream got.
 #[derive(Clone, Debug)]
 pub struct Asked {
@@ -64,6 +67,8 @@ impl Asked {
 pub enum Part {
     Text(String),
     Call(String, Value),
+    /// A text of this many tokens, which is written and billed bit by bit for as long as the client reads.
+    Long(u64),
     WaitMs(u64),
     /// Waits for the other responses that hold this barrier.
     Meet(Arc<Barrier>),
@@ -78,6 +83,8 @@ pub enum Reply {
     Says(Vec<Part>),
     /// An error of the API, with `retry-after: 0`.
     Error(u16),
+    /// An error with these words.
+    Refusal(u16, &'static str),
     /// These very bytes, as a stream unless they are JSON. They are not billed.
     Verbatim(String),
 }
@@ -149,6 +156,15 @@ impl Upstream {
         bills.iter().filter(|(number, _)| counts(&asked[*number])).map(|(_, bill)| bill).sum::<u64>() as f64 / 1e9
     }
 
+    /// The dollars billed for the dearest call.
+    pub fn dearest_call(&self) -> f64 {
+        let mut calls = std::collections::BTreeMap::<usize, u64>::new();
+        for (number, amount) in self.shared.bills.lock().unwrap().iter() {
+            *calls.entry(*number).or_default() += amount;
+        }
+        calls.into_values().max().unwrap_or(0) as f64 / 1e9
+    }
+
     /// The dollars billed for the trials.
     pub fn bill(&self) -> f64 {
         self.bill_of(|asked| !asked.is_probe())
@@ -197,6 +213,7 @@ async fn answer(State(shared): State<Arc<Shared>>, request: Request) -> Response
     };
     match reply {
         Reply::Error(status) => error(status, &format!("{status} for the model {}", asked.body["model"])),
+        Reply::Refusal(status, message) => error(status, message),
         Reply::Verbatim(body) => {
             let kind = if body.starts_with('{') { "application/json" } else { "text/event-stream" };
             ([("content-type", kind)], body).into_response()
@@ -246,7 +263,7 @@ async fn say(shared: Arc<Shared>, asked: Asked, parts: Vec<Part>, out: mpsc::Sen
         "content": [], "stop_reason": null, "usage": usage,
     });
     event(json!({"type": "message_start", "message": message})).await?;
-    let mut content = Vec::new();
+    let (mut content, mut streamed) = (Vec::new(), 0);
     for part in parts {
         let index = content.len();
         let (start, delta) = match part {
@@ -259,6 +276,19 @@ async fn say(shared: Arc<Shared>, asked: Asked, parts: Vec<Part>, out: mpsc::Sen
                 content.push(json!({"type": "tool_use", "id": id, "name": name, "input": input}));
                 let delta = json!({"type": "input_json_delta", "partial_json": input.to_string()});
                 (json!({"type": "tool_use", "id": id, "name": name, "input": {}}), delta)
+            }
+            Part::Long(tokens) => {
+                content.push(json!({"type": "text", "text": ""}));
+                event(json!({"type": "content_block_start", "index": index, "content_block": content[index]})).await?;
+                let delta = json!({"type": "text_delta", "text": "and ".repeat(TOKENS_PER_DELTA as usize)});
+                for _ in 0..tokens / TOKENS_PER_DELTA {
+                    tokio::time::sleep(Duration::from_millis(50)).await;
+                    event(json!({"type": "content_block_delta", "index": index, "delta": delta})).await?;
+                    bill([0, 0, 0, TOKENS_PER_DELTA]);
+                    streamed += TOKENS_PER_DELTA;
+                }
+                event(json!({"type": "content_block_stop", "index": index})).await?;
+                continue;
             }
             Part::WaitMs(ms) => {
                 tokio::time::sleep(Duration::from_millis(ms)).await;
@@ -285,6 +315,7 @@ async fn say(shared: Arc<Shared>, asked: Asked, parts: Vec<Part>, out: mpsc::Sen
     let stop = if content.iter().any(|block| block["type"] == "tool_use") { "tool_use" } else { "end_turn" };
     let output = 1 + Value::from(content.clone()).to_string().len() as u64 / 4;
     bill([0, 0, 0, output - 1]);
+    let output = output + streamed;
     event(json!({"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": output}})).await?;
     event(json!({"type": "message_stop"})).await?;
     (message["content"], message["stop_reason"]) = (content.into(), stop.into());

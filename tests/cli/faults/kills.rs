@@ -103,6 +103,26 @@ fn a_call_in_flight_is_of_unknown_cost_and_counts_against_the_resumed_budget() {
 }
 
 #[test]
+fn a_killed_run_leaves_no_temporary_folder() {
+    let (desk, upstream) = (Desk::new(), Upstream::start(|_| Reply::Says(vec![Part::Hang])));
+    for folder in ["tmp", "workspace"] {
+        std::fs::create_dir(desk.path(folder)).unwrap();
+    }
+    let child = start(upstream.live(&desk.scenario(), NEW, &desk.run()).env("TMPDIR", desk.path("tmp")));
+    upstream.wait_for_calls(1);
+    let folders = || std::fs::read_dir(desk.path("tmp")).unwrap().count();
+    assert!(folders() > 0);
+    signal(&child, Signal::SIGKILL);
+    ended(child);
+    // Nothing but the folders themselves tells when another process has removed them.
+    let began = std::time::Instant::now();
+    while folders() > 0 {
+        assert!(began.elapsed() < Duration::from_secs(30), "a folder has outlived agentfare");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+#[test]
 fn a_recorded_command_and_its_children_end_with_agentfare() {
     for (how, code) in [(Signal::SIGKILL, None), (Signal::SIGTERM, Some(3))] {
         let (desk, upstream) = (Desk::new(), Upstream::start(|_| Reply::Says(vec![Part::Hang])));

@@ -10,7 +10,7 @@ use crate::desk::{Desk, ask, post, question, shell, trials};
 use crate::support::{Exits, NEW, agentfare};
 use crate::upstream::{KEY, Part, Reply, Upstream, live, record, says, text};
 
-fn always(response: ResponseTemplate) -> MockServer {
+pub fn always(response: ResponseTemplate) -> MockServer {
     Runtime::new().unwrap().block_on(async {
         let server = MockServer::start().await;
         Mock::given(any()).respond_with(response).mount(&server).await;
@@ -67,7 +67,7 @@ fn a_response_without_usage_is_of_unknown_cost_and_still_uses_up_the_budget() {
     for (body, kind) in responses {
         let (desk, server) = (Desk::new(), always(ResponseTemplate::new(200).set_body_raw(body.as_str(), kind)));
         let line = format!("{0}; {0}", ask(&"Many words. ".repeat(500)));
-        record(&server.uri(), &desk.run()).arg("--budget=0.001").args(shell(&line)).exits(3).says(&body);
+        record(&server.uri(), &desk.run()).arg("--budget=0.007").args(shell(&line)).exits(3).says(&body);
         let counts: Vec<_> = trials(&desk.run()).remove(0).calls.into_iter().map(|call| call.count).collect();
         assert_eq!(counts, [Count::Unknown], "{body}");
     }
