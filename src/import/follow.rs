@@ -20,6 +20,9 @@ const DECLINED: &str = "The user doesn't want to";
 const NOT_BEGUN: [&str; 2] = [DECLINED, "<tool_use_error>"];
 const BEGUN: [&str; 4] = ["API Error", "nterrupted by", "terminated early", "agentId: "];
 
+/// Tools whose results name no agent and no duration that matters. They are most of a log, and are not searched.
+const PLAIN_TOOLS: [&str; 6] = ["Bash", "Read", "Edit", "Write", "Grep", "Glob"];
+
 /// A response that begins later than this after a user's line was asked for by something unlogged.
 const LONGEST_WAIT_MS: i64 = 3_600_000;
 
@@ -67,7 +70,8 @@ impl Follower {
         Self { facts: Conversation { session, file: file.to_owned(), ..Conversation::default() }, ..Self::default() }
     }
 
-    pub fn finish(self) -> Conversation {
+    pub fn finish(mut self) -> Conversation {
+        self.facts.sightings.shrink_to_fit();
         self.facts
     }
 
@@ -241,11 +245,15 @@ impl Follower {
         // Only an error's text is read, to tell a refusal from a failure. A nested line has no session.
         let is_nested = record.session_id.or(record.stream_session).is_none();
         let has_error = results().any(|block| block.is_error == Some(true));
-        let told = match (has_error && !is_nested).then(|| Line::parse(line.as_bytes())) {
+        let has_run = || line.contains("\"content\":\"Exit code ");
+        let told = match (has_error && !is_nested && !has_run()).then(|| Line::parse(line.as_bytes())) {
             Some(Some(Line::Returned(outcomes))) => outcomes.into_iter().collect(),
             _ => FxHashMap::default(),
         };
-        let asked = self.latest_call(who).and_then(|call| call.first);
+        let (call, tool) = (self.latest_call(who), results().find_map(|block| block.tool_use_id));
+        let mut tools = call.into_iter().flat_map(|call| &call.tools);
+        let is_plain = tools.any(|asked| Some(asked.id.as_str()) == tool && PLAIN_TOOLS.contains(&asked.name.as_str()));
+        let asked = call.and_then(|call| call.first);
         let is_slow = time.zip(asked).is_some_and(|(now, asked)| now - asked >= SHORTEST_WAIT_MS);
         let could_wait = is_slow && !self.never_asks && !self.facts.headless && !record.was_allowed_by_rule();
         let says = |signs: &[&str]| has_error && signs.iter().any(|sign| line.contains(sign));
@@ -256,14 +264,16 @@ impl Follower {
             let returned = Returned {
                 at: time,
                 outcome: told.get(&tool).copied().unwrap_or(plain),
-                ran_ms: could_wait.then(|| record.ran_ms()).flatten(),
+                ran_ms: (could_wait && !is_plain).then(|| record.ran_ms()).flatten(),
                 could_wait,
                 declined: plain.is_error() && says(&[DECLINED]),
                 had_begun,
             };
             self.facts.returns.insert(tool, returned);
         }
-        if let Some((tool, about)) = results().find_map(|block| block.tool_use_id).zip(record.hand_back()) {
+        if let Some(tool) = tool.filter(|_| !is_plain)
+            && let Some(about) = record.hand_back()
+        {
             self.handed_back(tool.into(), about, time, streamed);
         }
     }

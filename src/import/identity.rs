@@ -13,6 +13,13 @@ pub const SHORTEST_UNIQUE_ID: usize = 20;
 
 /// Whether an id is a text such as `<SESSION>`, `REDACTED` or a UUID of zeros.
 pub fn is_placeholder(id: &str) -> bool {
+    // Nearly every id is a random UUID, which its first group shows.
+    if let Some((group, [b'-', ..])) = id.as_bytes().split_first_chunk::<8>()
+        && group[..4] != group[4..]
+        && group[0].is_ascii_hexdigit()
+    {
+        return false;
+    }
     let is_plain = id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
     let is_filled = id.len() == 36 && id.bytes().filter(|&byte| byte == id.as_bytes()[0]).count() >= 30;
     !is_plain || is_filled || id.len() > 3 && !id.bytes().any(|byte| (b'1'..=b'9').contains(&byte))

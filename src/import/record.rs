@@ -223,7 +223,7 @@ impl Block<'_> {
     /// The `timeout` of a command, in milliseconds.
     pub fn timeout_ms(&self) -> Option<i64> {
         let input = self.input.as_ref().filter(|_| self.name.as_deref() == Some("Bash"))?;
-        input.get("timeout")?.as_i64()
+        input.as_raw_str().contains("\"timeout\"").then(|| input.get("timeout")?.as_i64())?
     }
 }
 
