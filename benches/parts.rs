@@ -2,13 +2,13 @@
 
 use std::hint::black_box;
 
-use agentfare::meter::{Cache, Meter, Prefix};
+use agentfare::api::{Assembler, Reader};
 use agentfare::pricing::Prices;
 use agentfare::report::{self, Format};
 use agentfare::scenario::Scenario;
 use agentfare::sim::{Detail, Profile, Simulator};
+use agentfare::tokens::{Cache, Meter, Prefix};
 use agentfare::trial::{Provenance, Run, Trial};
-use agentfare::wire::{Assembler, Reader};
 use criterion::{Criterion, criterion_group, criterion_main};
 use serde_json::{Value, json};
 

@@ -24,23 +24,27 @@
 //!
 //! Each module uses only those listed before it in the source.
 
-pub mod wire;
+mod error;
+
+pub mod fs;
+
+pub mod api;
 
 pub mod pricing;
 
-pub mod meter;
-
-pub mod trial;
+pub mod tokens;
 
 pub mod scenario;
 
-pub mod clock;
+pub mod trial;
 
-pub mod backend;
+pub mod model;
+
+pub mod claude;
 
 pub mod gateway;
 
-pub mod client;
+pub mod backend;
 
 pub mod sim;
 
@@ -50,8 +54,12 @@ pub mod analysis;
 
 pub mod runner;
 
-pub mod study;
+pub mod check;
+
+pub mod sweep;
 
 pub mod report;
 
 pub mod cli;
+
+pub use error::{Error, ErrorKind};

@@ -6,9 +6,9 @@ use rayon::prelude::*;
 use rust_decimal::Decimal;
 
 use super::{Cause, Row, causes};
+use crate::api::Tokens;
 use crate::pricing::Prices;
 use crate::trial::Trial;
-use crate::wire::Tokens;
 
 /// Dollars by name. They add up to the priced part of the cost.
 pub type Parts = IndexMap<CompactString, Decimal>;

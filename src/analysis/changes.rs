@@ -113,7 +113,7 @@ pub fn changes(old: &Digest, new: &Digest, prices: &Prices) -> Vec<Change> {
         }
         for part in keys(&then.parts, &now.parts) {
             let [before, after] = sizes(part);
-            let rate = now.rates.get(part).or(then.rates.get(part)).or(now.rates.get(crate::wire::label::SYSTEM));
+            let rate = now.rates.get(part).or(then.rates.get(part)).or(now.rates.get(crate::api::label::SYSTEM));
             let rate = rate.filter(|_| whole.is_some());
             if before.abs_diff(after) >= NOISE_TOKENS {
                 add(

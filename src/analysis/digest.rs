@@ -7,10 +7,10 @@ use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
 use super::layout::{Layout, allocate, input_buckets};
-use crate::meter::Meter;
+use crate::api::{Block, BlockKind, Charge, Outcome, Tokens, is_agent_tool, is_default};
 use crate::pricing::{Cost, Prices};
+use crate::tokens::Meter;
 use crate::trial::{Call, Run, Trial};
-use crate::wire::{Block, Charge, Kind, Outcome, Tokens, is_agent_tool, is_default};
 
 /// The longest prompt in a charge that is a sum. Imports and the baselines of method 0 hold such sums.
 const LONGEST_SUMMED_PROMPT: u64 = 100_000;
@@ -61,10 +61,10 @@ pub struct AgentDigest {
 fn part(block: &Block) -> String {
     let label = &block.label;
     match block.kind {
-        Kind::Tool | Kind::DeferredTool => format!("tool {label}"),
-        Kind::ToolUse => format!("calls to {label}"),
-        Kind::ToolResult => format!("results of {label}"),
-        Kind::Text | Kind::Notification => format!("{label}s"),
+        BlockKind::Tool | BlockKind::DeferredTool => format!("tool {label}"),
+        BlockKind::ToolUse => format!("calls to {label}"),
+        BlockKind::ToolResult => format!("results of {label}"),
+        BlockKind::Text | BlockKind::Notification => format!("{label}s"),
         _ => label.to_string(),
     }
 }
@@ -101,14 +101,14 @@ impl PartCosts {
 
 /// One agent's latest request.
 #[derive(Default)]
-struct History<'a> {
+struct DigestState<'a> {
     call: Option<usize>,
     blocks: Vec<&'a Block>,
     /// Two stretches for each block: its framing and its content.
     layout: Layout,
 }
 
-impl<'a> History<'a> {
+impl<'a> DigestState<'a> {
     /// Moves on to the request of the call `index`, at a cost that depends only on what that adds. Returns the block
     /// at which it departs from the prefix that the last request cached, if it does.
     fn advance(&mut self, trial: &'a Trial, index: usize, costs: &mut PartCosts, prices: &Prices) -> Option<usize> {
@@ -141,7 +141,7 @@ impl Digest {
         let mut part_costs = BTreeMap::<&str, PartCosts>::new();
         for trial in run.trials_of(variant).filter(|trial| trial.is_complete()) {
             digest.add_counts(trial);
-            let mut histories: Vec<_> = trial.agents.iter().map(|_| History::default()).collect();
+            let mut histories: Vec<_> = trial.agents.iter().map(|_| DigestState::default()).collect();
             for (index, call) in trial.calls.iter().enumerate() {
                 let agent_type = trial.agents[call.agent].agent_type.as_str();
                 let agent = digest.agent(agent_type);
@@ -187,7 +187,7 @@ impl Digest {
     }
 
     /// Adds each agent's last request, which holds all that it was sent.
-    fn add_parts(&mut self, trial: &Trial, histories: &[History], prices: &Prices) {
+    fn add_parts(&mut self, trial: &Trial, histories: &[DigestState], prices: &Prices) {
         for (agent, history) in trial.agents.iter().zip(histories) {
             let Some(call) = history.call else { continue };
             let meter = Meter::new(&trial.calls[call].model, prices);

@@ -1,12 +1,11 @@
 //! Holding trials to their scenario's expectations. One that cannot be evaluated fails.
 
 use rust_decimal::prelude::ToPrimitive;
-use serde::Deserialize;
 
 use super::Metrics;
 use super::expect_agent::agent_checks;
 use crate::pricing::Prices;
-use crate::scenario::{Expect, ExpectedEnding, Figure, Range, Settings, Start, Subagents};
+use crate::scenario::{ExpectedEnding, Figure, Range, Settings, Start, Subagents};
 use crate::trial::{Check, Ending, Role, Run, Trial};
 
 /// Evaluates everything that can be told from one trial, and flags a model that ignored its variant.
@@ -62,14 +61,12 @@ pub fn judge(trial: &mut Trial, settings: &Settings, prices: &Prices) {
 
 /// Holds a stored trial to today's expectations. Returns whether they differ from those that it was stored with.
 pub fn judge_again(trial: &mut Trial, settings: &Settings, prices: &Prices) -> bool {
-    let now = settings.for_record()["expect"].take();
-    if !trial.settings.is_object() || trial.settings["expect"] == now {
+    if trial.settings.expect() == settings.expect {
         return false;
     }
-    let expect = Expect::deserialize(&trial.settings["expect"]).unwrap_or_default();
-    let watched = Settings { expect, ..settings.clone() }.watched();
+    let watched = Settings { expect: trial.settings.expect(), ..settings.clone() }.watched();
     trial.unwatched.extend(settings.watched().into_iter().filter(|text| !watched.contains(text)));
-    trial.settings["expect"] = now;
+    trial.settings.expect = Some(settings.expect.clone().into());
     trial.checks.retain(Check::is_of_script);
     judge(trial, settings, prices);
     true
@@ -86,8 +83,7 @@ pub fn judge_ratios(run: &mut Run, prices: &Prices) {
         figures.filter(|figures| !figures.is_empty()).map(|figures| figures.iter().sum::<f64>() / figures.len() as f64)
     };
     let ratios_of = |variant: &String| {
-        let settings = run.trials_of(variant).map(|trial| &trial.settings["expect"]).next();
-        let expect = settings.and_then(|expect| Expect::deserialize(expect).ok()).unwrap_or_default();
+        let expect = run.trials_of(variant).next().map(|trial| trial.settings.expect()).unwrap_or_default();
         let (mut checks, mut flags) = (Vec::new(), Vec::new());
         for (other, bounds) in expect.ratio_to.iter().filter(|(other, _)| *other != variant) {
             // Leaving a variant out with `--variant` is the user's choice, and no fault of this one.

@@ -1,12 +1,12 @@
 //! The expectations of single agents, which rest on what the client sent and did.
 
 use super::expect::bound;
+use crate::api::{Block, Fact};
 use crate::scenario::{ExpectOfAgent, ToolRule, names_model};
 use crate::trial::{Call, Check, Trial};
-use crate::wire::{Block, Fact};
 
 /// One agent's part of a trial.
-struct Evidence<'a> {
+struct AgentRecord<'a> {
     trial: &'a Trial,
     agent: usize,
     calls: Vec<&'a Call>,
@@ -14,7 +14,7 @@ struct Evidence<'a> {
     blocks: Vec<&'a Block>,
 }
 
-impl<'a> Evidence<'a> {
+impl<'a> AgentRecord<'a> {
     fn of(trial: &'a Trial, agent: usize) -> Self {
         let indices: Vec<_> = (0..trial.calls.len()).filter(|&call| trial.calls[call].agent == agent).collect();
         let first = indices.first().map(|&call| trial.blocks(call)).unwrap_or_default();
@@ -117,7 +117,7 @@ pub(super) fn agent_checks(trial: &Trial, who: &str, expect: &ExpectOfAgent) -> 
         let name_failure = |check: Check| {
             if check.passed { check } else { Check { found: format!("{} for {}", check.found, agent.name), ..check } }
         };
-        Evidence::of(trial, index).checks(who, expect).into_iter().map(name_failure).collect::<Vec<_>>()
+        AgentRecord::of(trial, index).checks(who, expect).into_iter().map(name_failure).collect::<Vec<_>>()
     });
     let worst = |so_far: Vec<Check>, next: Vec<Check>| {
         so_far.into_iter().zip(next).map(|(a, b)| if a.passed && !b.passed { b } else { a }).collect()

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use rust_decimal::Decimal;
 
+use crate::api::Tokens;
 use crate::pricing::Rates;
-use crate::wire::Tokens;
 
 /// An agent's request as stretches of estimated tokens. Each belongs to a group, which is a small number.
 #[derive(Debug, Default)]
@@ -13,11 +13,11 @@ pub struct Layout {
     /// The group and the end of each stretch.
     stretches: Vec<(usize, u64)>,
     /// Each group's own stretches.
-    groups: Vec<Vec<Stretch>>,
+    groups: Vec<Vec<Segment>>,
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Stretch {
+struct Segment {
     start: u64,
     tokens: u64,
     /// The tokens of the group's earlier stretches.
@@ -40,7 +40,7 @@ impl Layout {
         let end = start.saturating_add(tokens);
         self.groups.resize_with(self.groups.len().max(group + 1), Vec::new);
         let before = self.groups[group].last().map_or(0, |last| last.before + last.tokens);
-        self.groups[group].push(Stretch { start, tokens: end - start, before });
+        self.groups[group].push(Segment { start, tokens: end - start, before });
         self.stretches.push((group, end));
     }
 

@@ -1,8 +1,8 @@
 //! The figures of one trial.
 
+use crate::api::Tokens;
 use crate::pricing::{Cost, Prices};
 use crate::trial::{Call, Role, Trial};
-use crate::wire::Tokens;
 
 /// `None` stands for a figure that could not be observed.
 #[derive(Clone, Debug, PartialEq)]

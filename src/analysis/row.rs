@@ -13,13 +13,13 @@ use crate::trial::{Count, Run, Trial};
 #[derive(Clone, Debug)]
 pub struct Row<'a> {
     pub variant: &'a str,
-    pub trials: Vec<Scored<'a>>,
+    pub trials: Vec<MeasuredTrial<'a>>,
     /// Trials that were stopped from outside and run again on resuming. They say nothing about the variant.
-    pub superseded: Vec<Scored<'a>>,
+    pub superseded: Vec<MeasuredTrial<'a>>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Scored<'a> {
+pub struct MeasuredTrial<'a> {
     pub trial: &'a Trial,
     pub metrics: Metrics,
 }
@@ -41,13 +41,13 @@ impl<'a> Row<'a> {
         for (place, &trial) in trials.iter().enumerate() {
             let is_superseded = place < last_attempts[&trial.number] && trial.failed_from_outside();
             let list = if is_superseded { &mut row.superseded } else { &mut row.trials };
-            list.push(Scored { trial, metrics: Metrics::of(trial, prices) });
+            list.push(MeasuredTrial { trial, metrics: Metrics::of(trial, prices) });
         }
         row
     }
 
     /// The trials whose figures count.
-    pub fn complete(&self) -> impl Iterator<Item = &Scored<'a>> + Clone {
+    pub fn complete(&self) -> impl Iterator<Item = &MeasuredTrial<'a>> + Clone {
         self.trials.iter().filter(|scored| scored.trial.is_complete())
     }
 
@@ -68,7 +68,7 @@ impl<'a> Row<'a> {
     }
 
     /// The mean of an amount over the complete trials.
-    pub fn mean_cost(&self, amount: impl Fn(&Scored) -> Cost) -> Cost {
+    pub fn mean_cost(&self, amount: impl Fn(&MeasuredTrial) -> Cost) -> Cost {
         shared(self.complete().map(amount).sum(), self.complete().count())
     }
 
@@ -85,7 +85,7 @@ impl<'a> Row<'a> {
         self.mean(|metrics| Some(metrics.time_ms? as f64 / 1000.0))
     }
 
-    /// The mean of each bucket, in the order of [`crate::wire::Tokens::BUCKETS`].
+    /// The mean of each bucket, in the order of [`crate::api::Tokens::BUCKETS`].
     pub fn tokens(&self) -> [Option<f64>; 5] {
         std::array::from_fn(|bucket| self.mean(|metrics| Some(metrics.tokens.buckets()[bucket] as f64)))
     }
@@ -120,7 +120,7 @@ impl<'a> Row<'a> {
     }
 
     /// The complete trial of median cost, which stands for the row where only one can be shown.
-    pub fn typical(&self) -> Option<&Scored<'a>> {
+    pub fn typical(&self) -> Option<&MeasuredTrial<'a>> {
         let mut trials: Vec<_> = self.complete().collect();
         trials.sort_by_key(|scored| scored.metrics.cost.known);
         trials.get(trials.len().saturating_sub(1) / 2).copied().or(self.trials.first())

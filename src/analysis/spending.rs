@@ -6,13 +6,13 @@ use compact_str::CompactString;
 use rayon::prelude::*;
 use rust_decimal::prelude::ToPrimitive;
 
+use crate::api::{Charge, Tokens};
 use crate::pricing::{Bound, Cost, Prices, canonical_model};
 use crate::trial::{Agent, Call, Role, Trial};
-use crate::wire::{Charge, Tokens};
 
 /// What some agents spent together.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Part {
+pub struct Share {
     pub agents: usize,
     pub calls: usize,
     pub tokens: Tokens,
@@ -26,9 +26,9 @@ pub struct Part {
 pub struct Split<'a> {
     pub trial: &'a Trial,
     /// In the order of the trial's agents.
-    pub agents: Vec<Part>,
+    pub agents: Vec<Share>,
     /// By the names in the logs, of which one model can have several.
-    models: BTreeMap<&'a str, Part>,
+    models: BTreeMap<&'a str, Share>,
     cost: Cost,
 }
 
@@ -36,15 +36,15 @@ pub struct Split<'a> {
 pub struct Spending<'a> {
     /// In the order of the trials.
     pub splits: Vec<Split<'a>>,
-    pub total: Part,
-    pub subagents: Part,
-    pub fresh: Part,
-    pub forks: Part,
-    pub by_type: BTreeMap<CompactString, Part>,
-    pub by_model: BTreeMap<CompactString, Part>,
+    pub total: Share,
+    pub subagents: Share,
+    pub fresh: Share,
+    pub forks: Share,
+    pub by_type: BTreeMap<CompactString, Share>,
+    pub by_model: BTreeMap<CompactString, Share>,
 }
 
-impl Part {
+impl Share {
     /// False if something was spent, and none of it shows.
     pub fn is_seen(&self) -> bool {
         self.calls > 0 || self.cost.bound == Bound::Exact
@@ -77,8 +77,8 @@ impl Part {
 
 impl<'a> Split<'a> {
     fn of(trial: &'a Trial, prices: &Prices) -> Self {
-        let mut agents = vec![Part { agents: 1, ..Part::default() }; trial.agents.len()];
-        let mut models: BTreeMap<&str, Part> = BTreeMap::new();
+        let mut agents = vec![Share { agents: 1, ..Share::default() }; trial.agents.len()];
+        let mut models: BTreeMap<&str, Share> = BTreeMap::new();
         let is_sum = |call: &&Call| call.charges.iter().any(|charge| charge.summed);
         let unattributed: BTreeSet<_> =
             trial.calls.iter().filter(is_sum).map(|call| canonical_model(&call.model)).collect();
@@ -104,7 +104,7 @@ impl<'a> Split<'a> {
                 agent.tokens += charge.tokens;
                 agent.cost += cost;
                 let model = models.entry(&charge.model).or_default();
-                *model = Part {
+                *model = Share {
                     calls: model.calls + calls,
                     tokens: model.tokens + charge.tokens,
                     cost: model.cost + cost,
@@ -122,13 +122,13 @@ impl<'a> Split<'a> {
         Self { trial, agents, models, cost: trial.cost(prices) }
     }
 
-    pub fn subagents(&self) -> impl Iterator<Item = (&'a Agent, &Part)> {
+    pub fn subagents(&self) -> impl Iterator<Item = (&'a Agent, &Share)> {
         self.trial.agents.iter().zip(&self.agents).filter(|(agent, _)| agent.role.is_subagent())
     }
 
     /// What its subagents spent together.
-    pub fn delegated(&self) -> Part {
-        let mut sum = Part::default();
+    pub fn delegated(&self) -> Share {
+        let mut sum = Share::default();
         self.subagents().for_each(|(_, part)| sum.add(part));
         sum
     }
@@ -142,12 +142,12 @@ impl<'a> Spending<'a> {
     pub fn of(trials: &'a [Trial], prices: &Prices) -> Self {
         let splits: Vec<_> = trials.par_iter().map(|trial| Split::of(trial, prices)).collect();
         let mut all = Self::default();
-        let mut models: BTreeMap<&str, Part> = BTreeMap::new();
+        let mut models: BTreeMap<&str, Share> = BTreeMap::new();
         for split in &splits {
             // A trial's cost can be exact while its agents' costs are lower bounds.
-            all.total.add(&Part { cost: split.cost, ..Part::default() });
+            all.total.add(&Share { cost: split.cost, ..Share::default() });
             for (agent, part) in split.trial.agents.iter().zip(&split.agents) {
-                all.total.add(&Part { cost: Cost::default(), start_up: Cost::default(), ..*part });
+                all.total.add(&Share { cost: Cost::default(), start_up: Cost::default(), ..*part });
                 all.by_type.entry(agent.agent_type.clone()).or_default().add(part);
             }
             for (agent, part) in split.subagents() {

@@ -8,16 +8,16 @@ use anyhow::{Context, Result, bail, ensure};
 use rust_decimal::Decimal;
 
 use super::terminal;
-use crate::backend::{ANTHROPIC, Budget, Credential, DEFAULT_BUDGET, Upstream};
-use crate::client::{FIRST_PARTY, Wanted};
+use crate::backend::{ANTHROPIC, Budget, DEFAULT_BUDGET, Upstream};
+use crate::claude::{CliChoice, Credential, FIRST_PARTY};
 use crate::pricing::{Prices, dollars};
-use crate::runner::{Backend, Interrupt, Options};
+use crate::runner::{Backend, Options};
 use crate::scenario::{Auth, CUSTOM_HEADERS, Scenario};
 use crate::sim::Profile;
 use crate::trial::{Run, Shard};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum Kind {
+pub enum BackendKind {
     /// The script behind a model of the CLI: needs nothing, and every figure is modelled
     #[default]
     Sim,
@@ -33,7 +33,7 @@ pub enum Kind {
 pub struct ClientArgs {
     /// The Claude Code CLI: a path, or a version to fetch through npm [default: a recording's version, or `claude` on PATH]
     #[arg(long, value_name = "PATH|VERSION")]
-    pub claude: Option<Wanted>,
+    pub claude: Option<CliChoice>,
 }
 
 #[derive(clap::Args, Clone, Debug)]
@@ -50,7 +50,7 @@ pub struct LiveArgs {
 pub struct BackendArgs {
     /// What answers as the model
     #[arg(long, value_enum, default_value_t)]
-    pub backend: Kind,
+    pub backend: BackendKind,
     #[command(flatten)]
     client: ClientArgs,
     /// Run only this variant (repeatable)
@@ -93,7 +93,7 @@ impl ClientArgs {
             claude: self.claude.clone(),
             prices,
             binary: std::env::current_exe()?,
-            interrupt: Interrupt::by_signals()?,
+            interrupt: super::signals::interrupt()?,
             ..Options::new(backend)
         })
     }
@@ -120,16 +120,16 @@ impl LiveArgs {
 
 impl BackendArgs {
     pub fn options(&self, scenario: &Scenario, prices: Prices) -> Result<Options> {
-        ensure!(self.from.is_none() || self.backend == Kind::Replay, "--from goes with --backend replay");
+        ensure!(self.from.is_none() || self.backend == BackendKind::Replay, "--from goes with --backend replay");
         let backend = match self.backend {
-            Kind::Sim => Backend::Sim(Arc::new(Profile::of(match &self.client.claude {
-                Some(Wanted::Version(version)) => Some(version),
+            BackendKind::Sim => Backend::Sim(Arc::new(Profile::of(match &self.client.claude {
+                Some(CliChoice::Version(version)) => Some(version),
                 Some(_) => bail!("sim runs no CLI: give --claude the version of a profile, or use --backend mock"),
                 None => None,
             })?)),
-            Kind::Mock => Backend::Mock,
-            Kind::Replay => replay_of(&self.from.clone().unwrap_or_else(|| scenario.recording()))?,
-            Kind::Live => {
+            BackendKind::Mock => Backend::Mock,
+            BackendKind::Replay => replay_of(&self.from.clone().unwrap_or_else(|| scenario.recording()))?,
+            BackendKind::Live => {
                 let mut asked = scenario.variants.iter().filter_map(|variant| variant.settings.auth);
                 let auth = asked.next();
                 ensure!(

@@ -8,11 +8,12 @@ use anyhow::{Context, Result, ensure};
 use super::backend::ClientArgs;
 use super::output::TableArgs;
 use super::{Exit, terminal};
+use crate::check::{Problem, check, find_scenarios};
+use crate::fs::write_atomically;
 use crate::report;
 use crate::runner::{Backend, Options};
 use crate::scenario::Scenario;
-use crate::study::{Problem, check, find_scenarios};
-use crate::trial::{Shard, write_atomically};
+use crate::trial::Shard;
 
 /// Fail if cost or behaviour has regressed. It needs no key and spends nothing
 #[derive(clap::Args)]

@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use super::output::TableArgs;
 use super::{Exit, terminal};
+use crate::check::compare;
 use crate::report;
-use crate::study::compare;
 use crate::trial::Run;
 
 /// Say what has changed between two runs, and what it costs

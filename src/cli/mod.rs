@@ -13,6 +13,7 @@ mod report;
 mod run;
 mod serve;
 mod shim;
+mod signals;
 mod sweep;
 mod terminal;
 
@@ -59,7 +60,7 @@ enum Command {
     Completions {
         shell: clap_complete::Shell,
     },
-    #[command(name = crate::client::shim::COMMAND, hide = true)]
+    #[command(name = crate::claude::shim::COMMAND, hide = true)]
     Shim(shim::Args),
 }
 
@@ -69,10 +70,9 @@ enum Exit {
     Done,
     /// An expectation failed, or a replay did not match.
     Unmet,
-    BadInput,
     /// The budget, an interrupt, a time-out, or a failure of the client or the upstream.
     Incomplete,
-    /// That of a user's command, passed on.
+    /// That of an error's kind, or of a user's command.
     Own(u8),
 }
 
@@ -95,13 +95,14 @@ pub fn main() -> ExitCode {
         Command::Import(args) => import::run(args),
     };
     let exit = outcome.unwrap_or_else(|error| {
-        terminal::say(format_args!("error: {error:#}"));
-        if error.is::<crate::backend::Unreachable>() { Exit::Incomplete } else { Exit::BadInput }
+        let error = crate::Error::from(error);
+        terminal::say(format_args!("error: {error}"));
+        Exit::Own(error.kind().exit_code())
     });
     ExitCode::from(match exit {
         Exit::Done => 0,
         Exit::Unmet => 1,
-        Exit::BadInput => 2,
+
         Exit::Incomplete => 3,
         Exit::Own(code) => code,
     })

@@ -4,11 +4,12 @@ use anyhow::Result;
 
 use super::backend::ClientArgs;
 use super::{Exit, terminal};
+use crate::error::Unavailable;
+use crate::fs::write_atomically;
 use crate::pricing::Prices;
 use crate::runner::Backend;
 use crate::sim::Profile;
-use crate::study::measure_profile;
-use crate::trial::write_atomically;
+use crate::sim::measure_profile;
 
 /// Measure what a version of the CLI adds to requests, so that `sim` can model it
 #[derive(clap::Args)]
@@ -20,7 +21,14 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<Exit> {
     let options = args.client.options(Backend::Mock, Prices::built_in().clone())?;
-    let measured = measure_profile(&options, &terminal::trial_progress()).await;
+    let measured = measure_profile(async |probes| {
+        let finished = crate::runner::run(probes, &options, &terminal::trial_progress()).await?;
+        match finished.stopped {
+            Some(why) => Err(anyhow::anyhow!(why).context(Unavailable("the CLI cannot be measured"))),
+            None => Ok(finished.run),
+        }
+    })
+    .await;
     if options.interrupt.is_raised() {
         terminal::say("error: the measurement was interrupted");
         return Ok(Exit::Incomplete);

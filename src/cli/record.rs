@@ -10,7 +10,7 @@ use anyhow::Result;
 use super::backend::{ClientArgs, LiveArgs, say_spent};
 use super::{Exit, terminal};
 use crate::pricing::Prices;
-use crate::runner::{self, Options, Wrapped};
+use crate::runner::{self, CommandOutcome, Options};
 use crate::trial::Ending;
 
 /// Run a command against the real API, and record its calls
@@ -53,7 +53,7 @@ pub async fn run(args: Args) -> Result<Exit> {
 }
 
 /// The command's own exit code, unless it is agentfare that failed.
-pub fn conclude(wrapped: &Wrapped) -> Exit {
+pub fn conclude(wrapped: &CommandOutcome) -> Exit {
     let ending = &wrapped.run.trials[0].ending;
     let exit = match ending {
         Ending::Miss(_) => Exit::Unmet,

@@ -9,9 +9,10 @@ use clap::builder::PossibleValuesParser;
 use super::output::PriceArgs;
 use super::{Exit, terminal};
 use crate::analysis::judge_ratios;
+use crate::fs::write_atomically;
 use crate::report::formats::{FORMATS, Output, TABLES, make, names};
 use crate::report::{Format, Report, update};
-use crate::trial::{Run, write_atomically};
+use crate::trial::Run;
 
 /// Report on a stored run: which variant wins, how surely, and why
 #[derive(clap::Args)]

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use super::backend::{BackendArgs, Kind, say_spent};
+use super::backend::{BackendArgs, BackendKind, say_spent};
 use super::output::TableArgs;
 use super::{Exit, terminal};
 use crate::report;
@@ -36,7 +36,7 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<Exit> {
     let scenario = Scenario::load(&args.scenario, &args.overrides)?.select(&args.backend.variants)?;
     let mut options = Options { out: args.out, ..args.backend.options(&scenario, args.table.prices.load()?)? };
-    if options.out.is_none() && args.backend.backend == Kind::Live {
+    if options.out.is_none() && args.backend.backend == BackendKind::Live {
         let runs = [(PathBuf::new(), scenario.clone())];
         options.out = Some(runner::default_folder(&runs, &options, &terminal::trial_progress()).await?);
     }

@@ -6,11 +6,10 @@ use anyhow::Result;
 use axum::Router;
 
 use super::{Exit, terminal};
-use crate::backend::Lookup;
-use crate::gateway::{Desk, Gateway};
-use crate::runner::Interrupt;
+use crate::api::{Placeholders, Reader};
+use crate::backend::RecordedResponses;
+use crate::gateway::{Gateway, GatewayConfig};
 use crate::trial::Run;
-use crate::wire::{Locals, Reader};
 
 /// Answer from a recording on a port, for any key, until interrupted
 #[derive(clap::Args)]
@@ -32,17 +31,20 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<Exit> {
     let recording = Run::open(&args.run)?;
     recording.ensure_replayable()?;
-    let locals = Locals::new(&std::env::current_dir()?, std::env::home_dir().as_deref(), None);
-    let lookup = Lookup::new(&recording, locals.clone(), args.repeat, args.allow_changed_prompts);
+    let locals = Placeholders::new(&std::env::current_dir()?, std::env::home_dir().as_deref(), None);
+    let lookup = RecordedResponses::new(&recording, locals.clone(), args.repeat, args.allow_changed_prompts);
     drop(recording);
     terminal::say(format_args!("Serving {} recorded calls. Set ANTHROPIC_BASE_URL to:", lookup.calls()));
     let take = Box::new(move |input| {
         lookup.answer(input).into_iter().for_each(|miss| terminal::say(format_args!("miss: {miss}")))
     });
-    let interrupt = Interrupt::by_signals()?;
-    let gateway =
-        Gateway::start(args.port, Desk { admits: None, reader: Reader::new(locals, Vec::new()), take }, Router::new())
-            .await?;
+    let interrupt = super::signals::interrupt()?;
+    let gateway = Gateway::start(
+        args.port,
+        GatewayConfig { admits: None, reader: Reader::new(locals, Vec::new()), take },
+        Router::new(),
+    )
+    .await?;
     terminal::print(&format!("{}\n", gateway.url))?;
     interrupt.raised().await;
     Ok(Exit::Done)

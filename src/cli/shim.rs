@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::{Exit, record};
-use crate::client::shim;
+use crate::claude::shim;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -4,15 +4,15 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::backend::{BackendArgs, Kind, say_spent};
+use super::backend::{BackendArgs, BackendKind, say_spent};
 use super::output::TableArgs;
 use super::{Exit, terminal};
-use crate::client::Wanted;
+use crate::claude::CliChoice;
+use crate::fs::write_atomically;
 use crate::report::{self, Format};
 use crate::runner::{Backend, Options};
 use crate::scenario::Override;
-use crate::study::{Grid, Sweep};
-use crate::trial::write_atomically;
+use crate::sweep::{Grid, Sweep};
 
 /// Find where subagents begin to pay, over one or two keys of a scenario
 #[derive(clap::Args)]
@@ -39,12 +39,12 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<Exit> {
-    ensure!(!args.verify || args.backend.backend == Kind::Sim, "--verify goes with --backend sim");
+    ensure!(!args.verify || args.backend.backend == BackendKind::Sim, "--verify goes with --backend sim");
     let grid = Grid::new(&args.scenario, &args.sets, &args.backend.variants)?;
     let first = grid.scenario(0)?;
     let mut options =
         Options { out: args.out, ..args.backend.options(&first, args.table.prices.load()?.on_one_date())? };
-    if options.out.is_none() && args.backend.backend == Kind::Live {
+    if options.out.is_none() && args.backend.backend == BackendKind::Live {
         options.out = Some(grid.default_folder(&options, &terminal::trial_progress()).await?);
     }
     options.out.iter().try_for_each(|folder| {
@@ -68,7 +68,7 @@ pub async fn run(args: Args) -> Result<Exit> {
     {
         sweep.test_assumptions(profile, &options.prices)?;
         if args.verify {
-            let claude = Some(Wanted::Version(profile.claude.clone()));
+            let claude = Some(CliChoice::Version(profile.claude.clone()));
             sweep
                 .verify(&Options { backend: Backend::Mock, claude, trials: None, out: None, ..options.clone() })
                 .await?;

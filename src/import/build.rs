@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Period;
 use super::facts::{Conversation, Seen, Time, Who, earliest};
-use super::roster::{Roster, role, roster};
+use super::roster::{SubagentIndex, role, roster};
 use super::settle::{Settled, add_hand_backs, infer_compactions, settle};
 use super::teams::link_teammates;
 use super::totals::Tally;
@@ -77,7 +77,7 @@ impl Builder<'_> {
         Moment::at(self.ms(time).unwrap_or(0))
     }
 
-    fn trial(mut self, calls: Vec<Seen>, roster: &Roster) -> Trial {
+    fn trial(mut self, calls: Vec<Seen>, roster: &SubagentIndex) -> Trial {
         let facts = self.facts;
         let turns = facts.tallies.values().map(|tally| tally.duration_ms).reduce(u64::saturating_add);
         let end = calls.iter().map(|call| call.last).chain(roster.values().map(|agent| agent.ended)).max().flatten();
@@ -85,7 +85,10 @@ impl Builder<'_> {
         let mut trial = Trial {
             variant: facts.name.clone(),
             number: 1,
-            settings: facts.title.as_ref().map(|title| serde_json::json!({"title": title})).unwrap_or_default(),
+            settings: crate::trial::TrialSettings {
+                title: facts.title.as_ref().map(ToString::to_string),
+                ..Default::default()
+            },
             started: self.start.and_then(|start| Timestamp::from_millisecond(start).ok()),
             ending: error.map_or(Ending::Completed, |last| Ending::Error(last.why())),
             // Whatever became of a conversation, its money was spent.
@@ -104,7 +107,7 @@ impl Builder<'_> {
         trial
     }
 
-    fn agents(&self, roster: &Roster, calls: &[Seen]) -> Vec<Agent> {
+    fn agents(&self, roster: &SubagentIndex, calls: &[Seen]) -> Vec<Agent> {
         let working: FxHashSet<&Who> = calls.iter().map(|call| &call.who).collect();
         let mut agents = vec![Agent { name: "lead".into(), agent_type: "lead".into(), ..Agent::default() }];
         let mut numbers: FxHashMap<CompactString, usize> = FxHashMap::default();
@@ -131,7 +134,7 @@ impl Builder<'_> {
         agents
     }
 
-    fn add_calls(&self, trial: &mut Trial, calls: Vec<Seen>, roster: &Roster) {
+    fn add_calls(&self, trial: &mut Trial, calls: Vec<Seen>, roster: &SubagentIndex) {
         let mut asked = FxHashSet::default();
         trial.calls.reserve_exact(calls.len());
         for call in calls {
@@ -169,7 +172,7 @@ impl Builder<'_> {
     }
 
     /// A compaction whose usage is missing makes its subagent's cost a lower bound, through that agent's last call.
-    fn mark_compacted(&self, trial: &mut Trial, roster: &Roster) {
+    fn mark_compacted(&self, trial: &mut Trial, roster: &SubagentIndex) {
         for (who, _) in self.facts.compactions.iter().filter(|_| !self.settled.whole) {
             let agent = if let Who::Id(id) = who { roster.get_index_of(id) } else { None };
             if let Some(call) = agent.and_then(|agent| trial.calls.iter_mut().rfind(|call| call.agent == agent + 1)) {

@@ -6,7 +6,7 @@ use indexmap::map::Entry;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::totals::{Tally, Totals};
-use crate::wire::{Charges, Outcome, Refusal, Tokens, Usage};
+use crate::api::{Charges, Outcome, Refusal, Tokens, Usage};
 
 /// The type of an agent that a workflow starts without naming one.
 pub const WORKFLOW_AGENT: &str = "workflow-subagent";

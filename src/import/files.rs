@@ -52,14 +52,14 @@ pub fn describe(skipped: &Skipped) -> Option<String> {
     (count > 0).then(|| format!("Passed over {count} {}: {parts}.", if count == 1 { "file" } else { "files" }))
 }
 
-pub struct Input {
+pub struct LogSource {
     path: PathBuf,
     /// The user named it, so it has to be a log.
     named: bool,
 }
 
 /// Each file once, in an order that does not depend on that of `paths`.
-pub fn find(paths: &[PathBuf]) -> Result<(Vec<Input>, Skipped)> {
+pub fn find(paths: &[PathBuf]) -> Result<(Vec<LogSource>, Skipped)> {
     let (mut inputs, mut skipped) = (Vec::new(), Skipped::new());
     for path in paths {
         let unreadable = || format!("cannot read {}", path.display());
@@ -74,7 +74,7 @@ pub fn find(paths: &[PathBuf]) -> Result<(Vec<Input>, Skipped)> {
         );
         // A shell's `subagents/*` names these too. Each is read with its subagent's file.
         if !is_meta(path) {
-            inputs.push(Input { path: path.clone(), named: true });
+            inputs.push(LogSource { path: path.clone(), named: true });
         }
         let subagents = without_gz(path).with_extension("").join("subagents");
         if fs::symlink_metadata(&subagents).is_ok_and(|found| found.is_dir()) {
@@ -92,7 +92,7 @@ pub fn find(paths: &[PathBuf]) -> Result<(Vec<Input>, Skipped)> {
     Ok((inputs, skipped))
 }
 
-fn walk(folder: &Path, inputs: &mut Vec<Input>, skipped: &mut Skipped) -> Result<()> {
+fn walk(folder: &Path, inputs: &mut Vec<LogSource>, skipped: &mut Skipped) -> Result<()> {
     // The CLI keeps the output of tools in the first, which can be anybody's log, and its notes on calls in the second.
     let is_the_clis = |entry: &walkdir::DirEntry| {
         entry.file_name() == "tool-results" || entry.path().ends_with("subagents/model-calls")
@@ -105,7 +105,7 @@ fn walk(folder: &Path, inputs: &mut Vec<Input>, skipped: &mut Skipped) -> Result
         } else if entry.file_type().is_symlink() {
             Skip::Link
         } else if entry.file_type().is_file() && has_extension(&without_gz(path), &LOG_EXTENSIONS) {
-            inputs.push(Input { path: entry.into_path(), named: false });
+            inputs.push(LogSource { path: entry.into_path(), named: false });
             continue;
         } else if has_extension(path, &UNREAD_COMPRESSIONS) && has_extension(&path.with_extension(""), &LOG_EXTENSIONS)
         {
@@ -130,7 +130,7 @@ fn is_meta(path: &Path) -> bool {
     without_gz(path).as_os_str().as_encoded_bytes().ends_with(META.as_bytes())
 }
 
-impl Input {
+impl LogSource {
     pub fn scan(&self) -> Result<Scan> {
         let mut scan = if self.path == Path::new(STANDARD_INPUT) {
             Scan::read(std::io::stdin().lock(), "stdin")?

@@ -8,12 +8,12 @@ use super::facts::{
     Asked, CallId, Conversation, HandBack, Mention, Returned, Seen, Time, WORKFLOW_AGENT, Who, earliest,
 };
 use super::identity::{SHORTEST_UNIQUE_ID, is_next_call, is_placeholder};
-use super::record::{About, Message, Record, WorkflowStep};
+use super::record::{About, LogMessage, Record, WorkflowStep};
 use super::totals::{Tally, Totals};
 use super::waits::SHORTEST_WAIT_MS;
+use crate::api::{Outcome, chain, hash, is_agent_tool};
+use crate::claude::stream_json::Line;
 use crate::pricing::is_regional;
-use crate::wire::line::Line;
-use crate::wire::{Outcome, chain, hash, is_agent_tool};
 
 /// How a tool's error says that the user declined it, that its input was turned down, or that it was at work.
 const DECLINED: &str = "The user doesn't want to";
@@ -28,7 +28,7 @@ const LONGEST_WAIT_MS: i64 = 3_600_000;
 
 /// Follows one conversation through one file.
 #[derive(Default)]
-pub struct Follower {
+pub struct LogReader {
     facts: Conversation,
     /// For each agent that is owed a response: since when, and whether to a prompt.
     waiting: FxHashMap<Who, (Time, bool)>,
@@ -65,7 +65,7 @@ impl From<&About> for Mention {
     }
 }
 
-impl Follower {
+impl LogReader {
     pub fn new(session: CompactString, file: &str) -> Self {
         Self { facts: Conversation { session, file: file.to_owned(), ..Conversation::default() }, ..Self::default() }
     }
@@ -240,7 +240,7 @@ impl Follower {
         self.latest.get(who).map(|&at| &self.facts.sightings[at])
     }
 
-    fn results(&mut self, record: &Record, message: &Message, who: &Who, time: Time, line: &str, streamed: bool) {
+    fn results(&mut self, record: &Record, message: &LogMessage, who: &Who, time: Time, line: &str, streamed: bool) {
         let results = || message.content.iter().filter(|block| block.kind == "tool_result");
         // Only an error's text is read, to tell a refusal from a failure. A nested line has no session.
         let is_nested = record.session_id.or(record.stream_session).is_none();
@@ -280,7 +280,7 @@ impl Follower {
         }
     }
 
-    fn call(&mut self, id: CallId, message: &Message, who: Who, time: Time, is_dated: bool) {
+    fn call(&mut self, id: CallId, message: &LogMessage, who: Who, time: Time, is_dated: bool) {
         let mut tools = Vec::new();
         for block in message.content.iter().filter(|block| block.kind == "tool_use") {
             let (id, name) = (CompactString::new(block.id.unwrap_or_default()), block.name.clone().unwrap_or_default());

@@ -4,13 +4,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::facts::{Conversation, Seen, Who};
 use super::totals::{Sum, Totals, spent};
+use crate::api::Tokens;
 use crate::pricing::canonical_model;
-use crate::wire::Tokens;
 
 const UNSURE: &str = "it seems to be a fork, and the totals that it seems to have begun with are left out";
 
 /// Totals that a later log can have begun with.
-struct Origin {
+struct ForkOrigin {
     totals: Totals,
     counts: [u64; 4],
     /// The lead's last request before them. `None` for totals that are only inferred from another fork.
@@ -19,7 +19,7 @@ struct Origin {
 
 /// Takes the totals of an earlier conversation out of those of each log that began with them.
 pub fn link_forks(all: &mut [Conversation]) {
-    let mut origins: Vec<Origin> = Vec::new();
+    let mut origins: Vec<ForkOrigin> = Vec::new();
     let mut by_counts: FxHashMap<[u64; 4], usize> = FxHashMap::default();
     for one in all.iter_mut().filter(|one| !one.tallies.is_empty()) {
         if one.tallies[0].grown.is_none() {
@@ -34,14 +34,18 @@ pub fn link_forks(all: &mut [Conversation]) {
                 one.gaps.extend((!is_sure).then_some(UNSURE));
             } else if one.mentions.is_empty() && one.compactions.is_empty() && lead_rest(one, &unseen).is_some() {
                 // Without its origin, a fork holds that work. A second fork of the same origin must not.
-                origins.push(Origin { counts: unseen.counts(), totals: unseen, context: None });
+                origins.push(ForkOrigin { counts: unseen.counts(), totals: unseen, context: None });
             }
         }
         let context = lead_calls(one).next_back().map(Seen::tokens);
         for tally in one.tallies.values().filter(|tally| !tally.totals.models.is_empty()) {
             let counts = tally.totals.counts();
             by_counts.insert(counts, origins.len());
-            origins.push(Origin { totals: tally.totals.clone(), counts, context: Some(context.unwrap_or_default()) });
+            origins.push(ForkOrigin {
+                totals: tally.totals.clone(),
+                counts,
+                context: Some(context.unwrap_or_default()),
+            });
         }
     }
 }
@@ -71,12 +75,12 @@ fn lead_rest(one: &Conversation, unseen: &Totals) -> Option<[u64; 3]> {
 }
 
 /// The largest totals that fit into what the log's lines leave unexplained, and whether the evidence is conclusive.
-fn origin_of<'a>(one: &Conversation, unseen: &Totals, origins: &'a [Origin]) -> Option<(&'a Origin, bool)> {
+fn origin_of<'a>(one: &Conversation, unseen: &Totals, origins: &'a [ForkOrigin]) -> Option<(&'a ForkOrigin, bool)> {
     let (rest, first, room) = (lead_rest(one, unseen)?, lead_calls(one).next()?, unseen.counts());
     let (model, opening) = (canonical_model(&first.model), first.tokens());
     // A workflow's agents and compactions have no lines, which explains a rest without any fork.
     let is_unexplained = one.workflows.is_empty() && one.compactions.is_empty();
-    let judge = |origin: &'a Origin| {
+    let judge = |origin: &'a ForkOrigin| {
         let is_equal = origin.totals.models.get(&model).map(prompt) == Some(rest);
         let Some(context) = origin.context else { return is_equal.then_some((origin, false)) };
         // A fork's first request has all of its origin's last, and reads it from the cache while that is warm.
@@ -86,7 +90,7 @@ fn origin_of<'a>(one: &Conversation, unseen: &Totals, origins: &'a [Origin]) -> 
         let is_sure = has_history && (is_equal || reads_it);
         (is_sure || is_equal || has_history && context.prompt() > 0 && is_unexplained).then_some((origin, is_sure))
     };
-    let fits = |origin: &&Origin| {
+    let fits = |origin: &&ForkOrigin| {
         origin.counts.iter().zip(room).all(|(count, room)| *count <= room) && unseen.covers(&origin.totals)
     };
     origins.iter().filter(fits).filter_map(judge).max_by_key(|(origin, is_sure)| (*is_sure, origin.counts))

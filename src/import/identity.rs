@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::facts::{Conversation, Seen, Who};
-use crate::wire::{chain, hash};
+use crate::api::{chain, hash};
 
 /// The API's message ids have 28 characters or more. A much shorter one is not trusted to be unique.
 pub const SHORTEST_UNIQUE_ID: usize = 20;
@@ -136,7 +136,7 @@ fn restarts(earlier: &Conversation, later: &Conversation) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::wire::{Charge, Tokens};
+    use crate::api::{Charge, Tokens};
 
     fn line(input: u64, is_final: bool, at: i64) -> Seen {
         let charges = [Charge::new("m", Tokens { input, ..Tokens::default() })].into();

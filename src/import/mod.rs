@@ -64,7 +64,7 @@ impl Imported {
 /// Reads logs, transcripts with their subagent files, and folders of them. The path `-` is standard input.
 pub fn import(paths: &[PathBuf], period: Period) -> Result<Imported> {
     let (inputs, skipped) = files::find(paths)?;
-    let scans: Result<Vec<Scan>> = inputs.par_iter().map(files::Input::scan).collect();
+    let scans: Result<Vec<Scan>> = inputs.par_iter().map(files::LogSource::scan).collect();
     gather(scans?, skipped, period)
 }
 

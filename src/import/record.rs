@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use sonic_rs::{JsonValueTrait, LazyValue};
 
 use super::facts::Time;
-use crate::wire::{Refusal, Usage};
+use crate::api::{Refusal, Usage};
 
 /// A line of a transcript or of stream-json. The two spell the session's id differently.
 #[derive(Default, Deserialize)]
@@ -43,7 +43,7 @@ pub struct Record<'a> {
     #[serde(borrow)]
     pub data: Option<Nested<'a>>,
     #[serde(borrow)]
-    pub message: Option<Message<'a>>,
+    pub message: Option<LogMessage<'a>>,
     #[serde(borrow, alias = "tool_use_result")]
     tool_use_result: Option<LazyValue<'a>>,
     #[serde(borrow)]
@@ -103,7 +103,7 @@ pub struct Nested<'a> {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Message<'a> {
+pub struct LogMessage<'a> {
     pub id: Option<&'a str>,
     pub model: Option<CompactString>,
     pub stop_reason: Option<&'a str>,
@@ -111,12 +111,12 @@ pub struct Message<'a> {
     pub stop_details: Option<LazyValue<'a>>,
     pub usage: Option<Box<Usage>>,
     #[serde(borrow, deserialize_with = "blocks")]
-    pub content: Vec<Block<'a>>,
+    pub content: Vec<LogBlock<'a>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Block<'a> {
+pub struct LogBlock<'a> {
     #[serde(rename = "type")]
     pub kind: &'a str,
     pub id: Option<&'a str>,
@@ -158,12 +158,12 @@ impl<'a> Record<'a> {
     /// An error is a damaged line. Only a record that holds figures is damaged by having an unknown shape.
     pub fn parse(line: &'a str) -> serde_json::Result<Self> {
         #[derive(Deserialize)]
-        struct Kind {
+        struct BlockType {
             #[serde(rename = "type")]
             kind: Option<serde_json::Value>,
         }
         sonic_rs::from_str(line).or_else(|error| {
-            let kind = serde_json::from_str::<Kind>(line)?.kind.unwrap_or_default();
+            let kind = serde_json::from_str::<BlockType>(line)?.kind.unwrap_or_default();
             if kind == "assistant" || kind == "result" {
                 Err(serde::de::Error::custom(error))
             } else {
@@ -201,7 +201,7 @@ impl<'a> Record<'a> {
     }
 }
 
-impl Message<'_> {
+impl LogMessage<'_> {
     /// The attempts that this line says were declined, each with whether the line has kept its category.
     pub fn refusals(&self) -> Vec<(Refusal, bool)> {
         let value =
@@ -219,7 +219,7 @@ impl Message<'_> {
     }
 }
 
-impl Block<'_> {
+impl LogBlock<'_> {
     /// The `timeout` of a command, in milliseconds.
     pub fn timeout_ms(&self) -> Option<i64> {
         let input = self.input.as_ref().filter(|_| self.name.as_deref() == Some("Bash"))?;
@@ -228,10 +228,10 @@ impl Block<'_> {
 }
 
 /// `content` is a list of blocks, or a text, which has none.
-fn blocks<'de: 'a, 'a, D: Deserializer<'de>>(input: D) -> Result<Vec<Block<'a>>, D::Error> {
+fn blocks<'de: 'a, 'a, D: Deserializer<'de>>(input: D) -> Result<Vec<LogBlock<'a>>, D::Error> {
     struct Blocks;
     impl<'de> Visitor<'de> for Blocks {
-        type Value = Vec<Block<'de>>;
+        type Value = Vec<LogBlock<'de>>;
 
         fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
             out.write_str("a text or a list of blocks")

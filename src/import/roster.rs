@@ -5,8 +5,8 @@ use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::facts::{Conversation, Mention, Returned, Seen, WORKFLOW_AGENT, Who, earliest};
+use crate::api::{GENERAL_PURPOSE, Outcome};
 use crate::trial::Role;
-use crate::wire::{GENERAL_PURPOSE, Outcome};
 
 /// How the ids begin under which some versions file the CLI's own calls.
 const SIDE_CALLS: [&str; 3] = [COMPACTION, "aprompt_suggestion-", "aside_question-"];
@@ -15,10 +15,10 @@ const COMPACTION: &str = "acompact-";
 const AT_ONCE_MS: i64 = 5_000;
 
 /// Each subagent by its id, or by that of its spawn if it has none.
-pub type Roster = IndexMap<CompactString, Mention, FxBuildHasher>;
+pub type SubagentIndex = IndexMap<CompactString, Mention, FxBuildHasher>;
 
 /// Lists the subagents in the order of their start, and makes `calls` and compactions name them by their keys.
-pub fn roster(facts: &mut Conversation, calls: &mut [Seen]) -> Roster {
+pub fn roster(facts: &mut Conversation, calls: &mut [Seen]) -> SubagentIndex {
     charge_filed_compactions(facts, calls);
     let ids = ids_by_spawn(facts);
     let key = |tool: &CompactString| ids.get(tool).unwrap_or(tool).clone();
@@ -47,7 +47,7 @@ pub fn roster(facts: &mut Conversation, calls: &mut [Seen]) -> Roster {
     let is_own = |mention: &&Mention| {
         !mention.tool.as_ref().is_some_and(|tool| inherited.contains(tool) || mention.requested && never_ran(tool))
     };
-    let mut roster = Roster::default();
+    let mut roster = SubagentIndex::default();
     for mention in facts.mentions.iter().filter(is_own) {
         if let Some(key) = mention.id.clone().or_else(|| mention.tool.as_ref().map(key)) {
             let agent = roster.entry(key).or_default();
@@ -130,7 +130,7 @@ fn ids_by_spawn(facts: &Conversation) -> FxHashMap<CompactString, CompactString>
 }
 
 /// Fills in what a subagent's spawn tells: whose it is, and how it ended.
-fn adopt(roster: &mut Roster, calls: &[Seen], facts: &Conversation) {
+fn adopt(roster: &mut SubagentIndex, calls: &[Seen], facts: &Conversation) {
     let asked = calls.iter().filter(|_| !roster.is_empty());
     let askers: FxHashMap<_, _> = asked.flat_map(|call| call.tools.iter().map(|tool| (&tool.id, &call.who))).collect();
     for agent in roster.values_mut() {

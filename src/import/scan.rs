@@ -10,10 +10,10 @@ use rustc_hash::FxBuildHasher;
 use serde::de::IgnoredAny;
 
 use super::facts::{Conversation, Mention, WORKFLOW_AGENT};
-use super::follow::Follower;
+use super::follow::LogReader;
 use super::lines;
 use super::record::{About, Record};
-use super::split::{Piece, Splitter};
+use super::split::{JsonPiece, Splitter};
 
 /// How many of a file's damaged lines are named.
 const NAMED_LINES: usize = 10;
@@ -74,7 +74,7 @@ impl Scan {
             damage.add(number);
         }
         let damage = (damage.count > 0).then_some(damage);
-        let mut conversations: Vec<_> = sessions.followers.into_values().map(Follower::finish).collect();
+        let mut conversations: Vec<_> = sessions.followers.into_values().map(LogReader::finish).collect();
         conversations.shrink_to_fit();
         if let Some(damage) = &damage {
             for conversation in &mut conversations {
@@ -109,7 +109,7 @@ impl Scan {
 /// A file can hold several conversations: a resumed one's history, or what follows `/clear`.
 #[derive(Default)]
 struct Sessions {
-    followers: IndexMap<CompactString, Follower, FxBuildHasher>,
+    followers: IndexMap<CompactString, LogReader, FxBuildHasher>,
     current: usize,
     splitter: Splitter,
 }
@@ -135,7 +135,7 @@ impl Sessions {
         }
         let (pieces, is_torn) = self.splitter.push(line);
         for piece in pieces {
-            is_sound &= matches!(piece, Piece::Record(text) if self.take_text(&text, file));
+            is_sound &= matches!(piece, JsonPiece::Record(text) if self.take_text(&text, file));
         }
         // After a crash, the next record is appended to the torn one.
         let appended = is_torn.then(|| RECORD_STARTS.iter().filter_map(|start| line.rfind(start)).filter(|at| *at > 0));
@@ -158,7 +158,7 @@ impl Sessions {
             let session = CompactString::new(session);
             let entry = self.followers.entry(session.clone());
             self.current = entry.index();
-            entry.or_insert_with(|| Follower::new(session, file));
+            entry.or_insert_with(|| LogReader::new(session, file));
         }
         self.followers[self.current].take(record, line, file)
     }

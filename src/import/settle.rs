@@ -5,10 +5,10 @@ use rust_decimal::Decimal;
 use rustc_hash::FxHashMap;
 
 use super::facts::{Conversation, HandBack, Seen, Time, Who};
-use super::roster::Roster;
+use super::roster::SubagentIndex;
 use super::totals::{Sum, Tally, Totals, spent};
+use crate::api::{Charge, Charges, Tokens, waive_refusals};
 use crate::pricing::{Prices, canonical_model, is_regional};
-use crate::wire::{Charge, Charges, Tokens, waive_refusals};
 
 const REFUSED: &str = "a refused attempt is left out, since the log does not tell whether it was billed";
 
@@ -25,7 +25,7 @@ pub struct Settled {
 }
 
 /// `calls` are in order of time, and stay so.
-pub fn settle(calls: &mut Vec<Seen>, roster: &Roster, facts: &Conversation) -> Settled {
+pub fn settle(calls: &mut Vec<Seen>, roster: &SubagentIndex, facts: &Conversation) -> Settled {
     let seen = |calls: &[Seen]| {
         Totals::of_charges(calls.iter().filter(|call| !call.own_process).flat_map(|call| &call.charges))
     };
@@ -88,7 +88,7 @@ pub fn infer_compactions(calls: &[Seen], facts: &mut Conversation) {
 }
 
 /// The subagent that was compacted, and when, if nothing else can explain calls on its model that have no line.
-fn sole_compaction<'a>(calls: &[Seen], roster: &Roster, facts: &'a Conversation) -> Option<&'a (Who, Time)> {
+fn sole_compaction<'a>(calls: &[Seen], roster: &SubagentIndex, facts: &'a Conversation) -> Option<&'a (Who, Time)> {
     let first @ (who @ Who::Id(_), _) = facts.compactions.first()? else { return None };
     let has_lines = |id: &CompactString| calls.iter().any(|call| matches!(&call.who, Who::Id(own) if own == id));
     let is_alone = facts.compactions.iter().all(|(other, _)| other == who) && facts.interruptions.is_empty();

@@ -2,7 +2,7 @@
 
 /// What a line holds, piece by piece.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Piece {
+pub enum JsonPiece {
     Record(String),
     /// Text that is no part of a whole record.
     Broken,
@@ -28,7 +28,7 @@ impl Splitter {
     }
 
     /// Takes a trimmed line. The bool tells whether it ends inside a record that no later line can continue.
-    pub fn push(&mut self, line: &str) -> (Vec<Piece>, bool) {
+    pub fn push(&mut self, line: &str) -> (Vec<JsonPiece>, bool) {
         let mut pieces = Vec::new();
         let (mut start, mut in_string, mut escaped) = (0, false, false);
         for (at, byte) in line.bytes().enumerate() {
@@ -46,11 +46,11 @@ impl Splitter {
                 b'}' if self.depth > 0 => {
                     self.depth -= 1;
                     if self.depth == 0 {
-                        pieces.push(Piece::Record(std::mem::take(&mut self.open) + &line[start..=at]));
+                        pieces.push(JsonPiece::Record(std::mem::take(&mut self.open) + &line[start..=at]));
                     }
                 }
                 b'[' | b']' | b',' | b' ' | b'\t' | b'\r' => {}
-                _ if self.depth == 0 && pieces.last() != Some(&Piece::Broken) => pieces.push(Piece::Broken),
+                _ if self.depth == 0 && pieces.last() != Some(&JsonPiece::Broken) => pieces.push(JsonPiece::Broken),
                 _ => {}
             }
         }
@@ -75,8 +75,8 @@ mod tests {
         for line in text.lines() {
             let (pieces, is_torn) = splitter.push(line.trim());
             found.extend(pieces.into_iter().map(|piece| match piece {
-                Piece::Record(record) => record,
-                Piece::Broken => "broken".to_owned(),
+                JsonPiece::Record(record) => record,
+                JsonPiece::Broken => "broken".to_owned(),
             }));
             found.extend(is_torn.then(|| "torn".to_owned()));
         }

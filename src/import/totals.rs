@@ -7,9 +7,9 @@ use rust_decimal::Decimal;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::api::{Charge, Tokens, Usage};
+use crate::claude::stream_json::{TurnResult, client_usd};
 use crate::pricing::{canonical_model, is_regional};
-use crate::wire::line::{TurnResult, client_usd};
-use crate::wire::{Charge, Tokens, Usage};
 
 /// How much of an error is kept. No other text of a result is.
 const ERROR_CHARACTERS: usize = 200;

@@ -8,8 +8,8 @@ use compact_str::CompactString;
 use rustc_hash::FxHashMap;
 
 use super::facts::{Asked, Conversation, Returned, Seen, Time, Who};
-use super::roster::Roster;
-use crate::wire::{Outcome, is_agent_tool};
+use super::roster::SubagentIndex;
+use crate::api::{Outcome, is_agent_tool};
 
 /// A tool that comes back sooner is taken to have waited for nobody. In 268 unattended runs, no quick tool took 8 s.
 pub const SHORTEST_WAIT_MS: i64 = 10_000;
@@ -52,7 +52,7 @@ pub struct Waits {
 
 impl Waits {
     /// `calls` are in order of time, and name agents by their keys in `roster`.
-    pub fn of(calls: &[Seen], roster: &Roster, facts: &Conversation) -> Self {
+    pub fn of(calls: &[Seen], roster: &SubagentIndex, facts: &Conversation) -> Self {
         let mut waits = Self::default();
         let (mut waiting, mut busy) = (Vec::new(), Vec::new());
         // By its spawn, when each subagent that has lines made its first call.

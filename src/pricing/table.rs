@@ -14,7 +14,8 @@ use serde::{Deserialize, Deserializer};
 
 use super::model::{FAMILIES, region, regional_id};
 use super::{Cost, canonical_model, model_version};
-use crate::wire::{Charge, read_text};
+use crate::api::Charge;
+use crate::fs::read_text;
 
 const WEB_SEARCH: Decimal = Decimal::from_parts(1, 0, 0, false, 2);
 const PER_MILLION: Decimal = Decimal::from_parts(1, 0, 0, false, 6);
@@ -39,7 +40,7 @@ pub struct Prices {
     pub file: Option<String>,
 }
 
-/// Dollars per token, in the order of [`crate::wire::Tokens::buckets`].
+/// Dollars per token, in the order of [`crate::api::Tokens::buckets`].
 pub type Rates = [Decimal; 5];
 
 #[derive(Deserialize)]

@@ -2,11 +2,11 @@
 
 use super::text::{UNKNOWN, count, or_unknown, seconds};
 use super::{Report, Table, notes};
-use crate::analysis::{CriticalPath, Scored, is_timed};
+use crate::analysis::{CriticalPath, MeasuredTrial, is_timed};
 use crate::pricing::Cost;
 use crate::trial::Count;
 
-pub fn agents(scored: &Scored, report: &Report) -> Table {
+pub fn agents(scored: &MeasuredTrial, report: &Report) -> Table {
     let trial = scored.trial;
     let mut spent = vec![(0, Cost::default()); trial.agents.len()];
     for call in &trial.calls {
@@ -22,7 +22,7 @@ pub fn agents(scored: &Scored, report: &Report) -> Table {
     table.without_empty_columns()
 }
 
-pub fn table(Scored { trial, .. }: &Scored, report: &Report) -> Table {
+pub fn table(MeasuredTrial { trial, .. }: &MeasuredTrial, report: &Report) -> Table {
     let mut asked = vec![Vec::new(); trial.calls.len()];
     for tool in &trial.tools {
         let error = tool.outcome.filter(|outcome| outcome.is_error());

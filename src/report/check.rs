@@ -9,8 +9,8 @@ use super::compare::{FIGURES, explanation, figures, row_json};
 use super::text::{count, plural};
 use super::{Format, Report, Table, json, provenance};
 use crate::backend::ANTHROPIC;
+use crate::check::{Checked, CheckedVariant, Problem};
 use crate::pricing::{Bound, Prices};
-use crate::study::{Checked, CheckedVariant, Problem};
 use crate::trial::{Count, FORMAT, METHOD, Provenance, Source};
 
 fn sentence(problem: &Problem) -> String {

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use super::text::{UNKNOWN, count, list, or_unknown, seconds, signed};
 use super::{Format, Report, Table, json, provenance};
 use crate::analysis::{Change, Difference, Digest};
+use crate::check::Comparison;
 use crate::pricing::{Bound, Cost, Prices};
-use crate::study::Comparison;
 use crate::trial::{Run, Source};
 
 /// How many changes a variant gets before the rest are counted.

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::{Report, Table, json};
+use crate::api::unquoted;
 use crate::trial::Provenance;
-use crate::wire::unquoted;
 
 pub fn variants(report: &Report) -> Table {
     flatten(report, report.rows.iter().map(|row| json::row(row, report)))

@@ -8,7 +8,7 @@ use super::{Report, Table, csv};
 use crate::trial::Check;
 
 /// How one expectation of a variant fared over its trials.
-struct Outcome<'a> {
+struct ExpectationResult<'a> {
     variant: &'a str,
     /// A failure, if there is one.
     shown: &'a Check,
@@ -16,7 +16,7 @@ struct Outcome<'a> {
     trials: usize,
 }
 
-fn outcomes<'a>(report: &Report<'a>) -> Vec<Outcome<'a>> {
+fn outcomes<'a>(report: &Report<'a>) -> Vec<ExpectationResult<'a>> {
     let mut outcomes = Vec::new();
     for row in &report.rows {
         let mut by_expectation: IndexMap<&str, Vec<&Check>> = IndexMap::new();
@@ -26,7 +26,7 @@ fn outcomes<'a>(report: &Report<'a>) -> Vec<Outcome<'a>> {
         for checks in by_expectation.into_values() {
             let shown = checks.iter().find(|check| !check.passed).unwrap_or(&checks[0]);
             let met = checks.iter().filter(|check| check.passed).count();
-            outcomes.push(Outcome { variant: row.variant, shown, met, trials: checks.len() });
+            outcomes.push(ExpectationResult { variant: row.variant, shown, met, trials: checks.len() });
         }
     }
     outcomes
@@ -34,7 +34,7 @@ fn outcomes<'a>(report: &Report<'a>) -> Vec<Outcome<'a>> {
 
 pub fn table(report: &Report) -> Table {
     let mut table = Table::new("Expectations").left(["variant", "expected", "found", "met"]);
-    for Outcome { variant, shown, met, trials } in outcomes(report) {
+    for ExpectationResult { variant, shown, met, trials } in outcomes(report) {
         let met = match met {
             0 => "no".to_owned(),
             _ if met == trials => "yes".to_owned(),
@@ -46,6 +46,7 @@ pub fn table(report: &Report) -> Table {
 }
 
 pub fn records(report: &Report) -> Table {
-    let line = |Outcome { variant, shown, met, trials }| json!([variant, shown.expected, shown.found, met, trials]);
+    let line =
+        |ExpectationResult { variant, shown, met, trials }| json!([variant, shown.expected, shown.found, met, trials]);
     csv::of_lines(report, &["variant", "expected", "found", "met", "trials"], outcomes(report).into_iter().map(line))
 }

@@ -5,7 +5,7 @@ use askama::Template;
 use super::chart::{self, NARROW, WIDE};
 use super::text::{plain, plural};
 use super::{Report, Table, calls, expectations, money, results, spread, time, variants, verdict};
-use crate::analysis::{Breakdown, Scored};
+use crate::analysis::{Breakdown, MeasuredTrial};
 
 /// A page with more lines of tables than these opens slowly. CSV has them all.
 const MOST_ROWS: usize = 500;
@@ -18,10 +18,10 @@ struct Page<'a> {
     provenance: String,
     verdicts: Vec<String>,
     reasons: Vec<String>,
-    parts: Vec<Part>,
+    parts: Vec<PageSection>,
 }
 
-enum Part {
+enum PageSection {
     Heading(String),
     Table(Table),
     /// Tables that stay closed until they are asked for.
@@ -31,8 +31,8 @@ enum Part {
     Note(String),
 }
 
-fn drawn(draw: impl Fn(u32) -> Option<String>) -> Option<Part> {
-    Some(Part::Chart(draw(WIDE)?, draw(NARROW)?))
+fn drawn(draw: impl Fn(u32) -> Option<String>) -> Option<PageSection> {
+    Some(PageSection::Chart(draw(WIDE)?, draw(NARROW)?))
 }
 
 fn cut(mut table: Table) -> Table {
@@ -46,10 +46,11 @@ fn cut(mut table: Table) -> Table {
 }
 
 pub fn page(report: &Report) -> String {
-    let table = |table: Table| (!table.rows.is_empty()).then(|| Part::Table(cut(table)));
+    let table = |table: Table| (!table.rows.is_empty()).then(|| PageSection::Table(cut(table)));
     let untitled = |table: Table| Table { title: String::new(), ..table };
-    let folded =
-        |table: Table| (!table.rows.is_empty()).then(|| Part::Folded(table.title.clone(), vec![cut(untitled(table))]));
+    let folded = |table: Table| {
+        (!table.rows.is_empty()).then(|| PageSection::Folded(table.title.clone(), vec![cut(untitled(table))]))
+    };
     let mut main = variants::table(report);
     // The first note is the provenance, which the page gives with the verdict.
     let provenance = main.notes.remove(0);
@@ -57,7 +58,7 @@ pub fn page(report: &Report) -> String {
         table(main),
         drawn(|width| chart::cost_and_time(report, width)),
         table(spread::table(report)),
-        Some(Part::Heading("Where the money went".to_owned())),
+        Some(PageSection::Heading("Where the money went".to_owned())),
         drawn(|width| chart::causes(report, width)),
         table(untitled(money::table(report, Breakdown::Cause))),
         folded(money::table(report, Breakdown::Agent)),
@@ -79,27 +80,28 @@ pub fn page(report: &Report) -> String {
 }
 
 /// For each variant the timeline of its typical trial, then the calls of as many trials as fit.
-fn trials(report: &Report) -> Vec<Part> {
+fn trials(report: &Report) -> Vec<PageSection> {
     let (shown, _) = report.featured();
     let mut parts = Vec::new();
     for row in shown.iter().map(|&at| &report.rows[at]) {
         let Some(typical) = row.typical() else { continue };
-        parts.push(Part::Heading(format!("Inside {}", row.variant)));
+        parts.push(PageSection::Heading(format!("Inside {}", row.variant)));
         parts.extend(
-            (row.trials.len() > 1).then(|| Part::Note(format!("Trial {}, of median cost.", typical.trial.number))),
+            (row.trials.len() > 1)
+                .then(|| PageSection::Note(format!("Trial {}, of median cost.", typical.trial.number))),
         );
         let timeline = drawn(|width| chart::timeline(typical.trial, width));
-        parts.push(timeline.unwrap_or(Part::Note("No timeline: the calls have no times.".to_owned())));
+        parts.push(timeline.unwrap_or(PageSection::Note("No timeline: the calls have no times.".to_owned())));
         let others = row.trials.iter().filter(|scored| !std::ptr::eq(*scored, typical));
         let (mut room, mut listed) = (MOST_CALLS / shown.len(), 0);
         for scored in std::iter::once(typical).chain(others) {
-            let Scored { trial, metrics } = scored;
+            let MeasuredTrial { trial, metrics } = scored;
             let summary = format!("Trial {}: {}, {}", trial.number, plural(metrics.calls, "call"), metrics.cost);
             match room.checked_sub(metrics.calls + trial.agents.len() + 1) {
                 None if listed > 0 => break,
                 left => room = left.unwrap_or(0),
             }
-            parts.push(Part::Folded(
+            parts.push(PageSection::Folded(
                 summary,
                 vec![cut(calls::agents(scored, report)), cut(calls::table(scored, report))],
             ));
@@ -107,7 +109,7 @@ fn trials(report: &Report) -> Vec<Part> {
         }
         if listed < row.trials.len() {
             let more = plural(row.trials.len() - listed, "more trial");
-            parts.push(Part::Note(format!("{more} left out. --format csv --by call has every call.")));
+            parts.push(PageSection::Note(format!("{more} left out. --format csv --by call has every call.")));
         }
     }
     parts

@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::{Report, notes, time, verdict};
 use crate::analysis::{Breakdown, Interval, Measure, Row, Standing};
+use crate::api::Tokens;
 use crate::pricing::Bound;
 use crate::trial::{FORMAT, Provenance};
-use crate::wire::Tokens;
 
 /// The whole document, which a command can add its own fields to.
 pub fn value(report: &Report) -> Value {

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 
 use super::Report;
 use super::text::{list, plural, signed};
-use crate::analysis::{Row, Scored};
+use crate::analysis::{MeasuredTrial, Row};
 use crate::pricing::{Bound, Cost, Prices, dollars};
 use crate::trial::{Provenance, Run, Source, Trial};
 
@@ -94,7 +94,7 @@ pub(super) fn remarks(row: &Row, report: &Report) -> Vec<String> {
 }
 
 /// What is unusual about one trial.
-pub(super) fn about(Scored { trial, metrics }: &Scored, prices: &Prices) -> Vec<String> {
+pub(super) fn about(MeasuredTrial { trial, metrics }: &MeasuredTrial, prices: &Prices) -> Vec<String> {
     let mut remarks = Vec::new();
     if trial.ending != crate::trial::Ending::Completed {
         let counted = match trial.is_complete() {

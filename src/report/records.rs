@@ -6,7 +6,7 @@ use serde_json::json;
 use super::csv::{flatten, of_lines};
 use super::json::{bound, number, rounded, usd};
 use super::{Report, Table, notes, time, verdict};
-use crate::analysis::{Breakdown, Interval, Measure, Scored, is_timed};
+use crate::analysis::{Breakdown, Interval, Measure, MeasuredTrial, is_timed};
 use crate::pricing::{Bound, Cost};
 use crate::trial::Count;
 
@@ -114,7 +114,7 @@ pub fn times(report: &Report) -> Table {
 /// The result messages of each variant's trial of median cost.
 pub fn results(report: &Report) -> Table {
     let mut lines = Vec::new();
-    for Scored { trial, .. } in report.rows.iter().filter_map(|row| row.typical()) {
+    for MeasuredTrial { trial, .. } in report.rows.iter().filter_map(|row| row.typical()) {
         for (result, number) in trial.results.iter().flatten().zip(1..) {
             let (at, total) = (in_seconds(trial.duration_ms.and(Some(result.at.ms))), usd(result.total_cost_usd));
             lines.push(json!([
@@ -132,7 +132,7 @@ pub fn results(report: &Report) -> Table {
     of_lines(report, &["variant", "trial", "result", "at_s", "turns", "running_cost_usd", "is_error", "text"], lines)
 }
 
-fn every_trial<'r>(report: &'r Report) -> impl Iterator<Item = &'r Scored<'r>> {
+fn every_trial<'r>(report: &'r Report) -> impl Iterator<Item = &'r MeasuredTrial<'r>> {
     report.rows.iter().flat_map(|row| row.trials.iter().chain(&row.superseded))
 }
 
@@ -141,8 +141,8 @@ fn in_seconds(ms: Option<u64>) -> Option<f64> {
 }
 
 pub fn trials(report: &Report) -> Table {
-    let record = |scored: &Scored| {
-        let Scored { trial, metrics } = scored;
+    let record = |scored: &MeasuredTrial| {
+        let MeasuredTrial { trial, metrics } = scored;
         json!({
             "variant": trial.variant,
             "trial": trial.number,
@@ -165,7 +165,7 @@ pub fn trials(report: &Report) -> Table {
 }
 
 pub fn calls(report: &Report) -> Table {
-    let records = every_trial(report).flat_map(|Scored { trial, .. }| {
+    let records = every_trial(report).flat_map(|MeasuredTrial { trial, .. }| {
         trial.calls.iter().zip(1..).map(move |(call, number): (_, u32)| {
             let cost = trial.cost_of(call, report.prices);
             let mut tokens = json!(call.tokens());

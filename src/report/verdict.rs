@@ -82,10 +82,11 @@ pub fn reasons<'a>(report: &Report<'a>) -> Vec<String> {
     }
     let rows =
         Vec::from_iter(report.rows.iter().zip(report.causes()).filter(|(row, _)| row.cost().if_exact().is_some()));
-    let settings = |row: &Row<'a>| row.trials.first().map_or(&Value::Null, |scored| &scored.trial.settings);
+    let settings: Vec<_> =
+        rows.iter().map(|(row, _)| serde_json::json!(row.trials.first().map(|first| &first.trial.settings))).collect();
     let against_nearest = |(place, &own): (usize, &(&Row<'a>, &Parts))| {
-        let above = rows[..place].iter().rev().take(MOST_NEIGHBOURS);
-        explain(*above.min_by_key(|(other, _)| differences(settings(other), settings(own.0)))?, own)
+        let above = (0..place).rev().take(MOST_NEIGHBOURS);
+        explain(rows[above.min_by_key(|&other| differences(&settings[other], &settings[place]))?], own)
     };
     rows.iter().enumerate().filter_map(against_nearest).collect()
 }

@@ -8,18 +8,19 @@ mod program;
 mod resume;
 mod schedule;
 mod snapshots;
-mod stage;
+
 mod trial;
+mod trial_gateway;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use interrupt::Interrupt;
-pub use program::{Wrapped, wrap};
+pub use program::{CommandOutcome, wrap};
 pub use schedule::{Finished, OnProgress, Progress, default_folder, run};
 
 use crate::backend::{Budget, Upstream};
-use crate::client::Wanted;
+use crate::claude::CliChoice;
 use crate::pricing::Prices;
 use crate::sim::Profile;
 use crate::trial::{METHOD, Provenance, Run, Shard, Source};
@@ -54,7 +55,7 @@ impl Backend {
 pub struct Options {
     pub backend: Backend,
     /// Left out, a replay uses the version of its recording, and anything else the `claude` on PATH.
-    pub claude: Option<Wanted>,
+    pub claude: Option<CliChoice>,
     /// Trials of each variant. Left out, one, or as many as a recording has.
     pub trials: Option<u32>,
     /// Trials at once. Left out, one when live, since they would share a cache and a rate limit.
@@ -98,9 +99,9 @@ impl Options {
         matches!(&self.backend, Backend::Live(_, budget) if budget.is_reached())
     }
 
-    fn wanted(&self) -> Wanted {
+    fn wanted(&self) -> CliChoice {
         let recorded = match &self.backend {
-            Backend::Replay(recording) => recording.provenance.client.clone().map(Wanted::Version),
+            Backend::Replay(recording) => recording.provenance.client.clone().map(CliChoice::Version),
             _ => None,
         };
         self.claude.clone().or(recorded).unwrap_or_default()

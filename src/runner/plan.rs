@@ -4,10 +4,10 @@ use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
 
 use super::{Backend, Options};
-use crate::client::Claude;
+use crate::claude::ClaudeCli;
 use crate::scenario::{Scenario, Variant};
 use crate::sim::{Detail, Simulator};
-use crate::trial::{Provenance, Run, Trial};
+use crate::trial::{Provenance, Run, Trial, TrialSettings};
 
 const MAX_TRIALS: usize = 100_000;
 
@@ -17,7 +17,7 @@ pub(super) fn simulated(scenario: &Scenario, options: &Options) -> Result<FxHash
     let Backend::Sim(profile) = &options.backend else { return Ok(FxHashMap::default()) };
     let mut simulator = Simulator::new(profile, &options.prices, Detail::Whole);
     let simulate = |variant: &Variant| {
-        Ok((variant.name.clone(), Trial { settings: variant.settings.for_record(), ..simulator.run(variant)? }))
+        Ok((variant.name.clone(), Trial { settings: TrialSettings::of(&variant.settings), ..simulator.run(variant)? }))
     };
     scenario.variants.iter().map(simulate).collect()
 }
@@ -52,7 +52,12 @@ pub(super) fn count_trials(scenario: &Scenario, options: &Options) -> Result<u32
     Ok(trials)
 }
 
-pub(super) fn provenance(scenario: &Scenario, options: &Options, trials: u32, claude: Option<&Claude>) -> Provenance {
+pub(super) fn provenance(
+    scenario: &Scenario,
+    options: &Options,
+    trials: u32,
+    claude: Option<&ClaudeCli>,
+) -> Provenance {
     let (first, of_backend) = (&scenario.variants[0].settings, options.backend.provenance());
     Provenance {
         scenario: Some(scenario.name.clone()),

@@ -6,8 +6,9 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::snapshots::Snapshots;
 use super::{Backend, Options, trial};
-use crate::backend::{Budget, CredentialKind, Probe, Unreachable, Upstream, unpriced};
-use crate::client::Claude;
+use crate::backend::{Budget, Probe, Upstream, unpriced};
+use crate::claude::{ClaudeCli, CredentialKind};
+use crate::error::Unavailable;
 use crate::scenario::{CUSTOM_HEADERS, Scenario, Script, Settings, Subagents, Variant, names_model};
 use crate::trial::{Provenance, Store};
 
@@ -16,7 +17,7 @@ type Named = Option<String>;
 
 pub(super) struct Preflight<'a> {
     pub options: &'a Options,
-    pub claude: Option<&'a Claude>,
+    pub claude: Option<&'a ClaudeCli>,
     pub snapshots: &'a Snapshots,
     pub upstream: &'a Upstream,
     pub budget: &'a Budget,
@@ -39,10 +40,11 @@ impl Preflight<'_> {
                 continue;
             }
             let headers = variant.settings.env.get(CUSTOM_HEADERS).map_or("", String::as_str);
-            let mut charges = match upstream.probe(model, headers).await.context(Unreachable)? {
-                Probe::Usable(charges) => charges,
-                Probe::Missing(said) => bail!(missing_model(model, named, &variant.name, upstream.host(), &said)),
-            };
+            let mut charges =
+                match upstream.probe(model, headers).await.context(Unavailable("the upstream cannot be used"))? {
+                    Probe::Usable(charges) => charges,
+                    Probe::Missing(said) => bail!(missing_model(model, named, &variant.name, upstream.host(), &said)),
+                };
             // A charge without a price would use up the budget of every later attempt, so it counts as the model asked for.
             let mut other_name = None;
             for charge in charges.iter_mut().filter(|charge| !budget.has_price(&charge.model)) {
@@ -111,7 +113,7 @@ impl Preflight<'_> {
             setting_sources: own.setting_sources,
             ..Settings::default()
         };
-        let key = crate::wire::hash_of(&settings);
+        let key = crate::api::hash_of(&settings);
         if let Some(known) = resolved.get(&key) {
             return Ok(known.clone());
         }

@@ -10,19 +10,19 @@ use anyhow::{Context, Result};
 use tokio::process::Command;
 
 use super::Options;
-use super::stage::Stage;
-use crate::client::settings_files::{ALL_SOURCES, model_variables, user_folder};
-use crate::client::{Claude, Group, Launch, Sandbox, shim};
+use super::trial_gateway::TrialGateway;
+use crate::api::Placeholders;
+use crate::claude::settings_files::{ALL_SOURCES, model_variables, user_folder};
+use crate::claude::{ClaudeCli, Launch, ProcessGroup, Sandbox, shim};
 use crate::scenario::{Settings, Variant, is_reserved_variable};
 use crate::trial::{Ending, Provenance, Run, Store, Trial};
-use crate::wire::Locals;
 
 /// The name of the one row of a command's run.
 const VARIANT: &str = "command";
 /// How long a command gets to report an error of the gateway before it is stopped.
 const LAST_WORDS: Duration = Duration::from_secs(2);
 
-pub struct Wrapped {
+pub struct CommandOutcome {
     pub run: Run,
     /// `None` if the command had to be stopped.
     pub status: Option<ExitStatus>,
@@ -34,18 +34,18 @@ pub async fn wrap(
     options: &Options,
     recorded: Option<&Trial>,
     announce: impl Fn(&str),
-) -> Result<Wrapped> {
+) -> Result<CommandOutcome> {
     let (program, arguments) = arguments.split_first().context("there is no command")?;
     let program = which::which(program).ok().with_context(|| format!("there is no program `{}`", program.display()))?;
-    let claude = Claude::if_there(&options.wanted(), announce)?;
+    let claude = ClaudeCli::if_there(&options.wanted(), announce)?;
     let mut provenance = Provenance { variants: vec![VARIANT.to_owned()], trials: 1, ..options.backend.provenance() };
     let store = options.out.as_ref().map(|folder| Store::create(folder, &provenance).map(Arc::new)).transpose()?;
     let place = store.as_ref().map(|store| (store, store.next_slot()));
 
     let (scratch, folder) = (Sandbox::empty()?, std::env::current_dir()?);
     let variant = Variant::new(VARIANT, &folder, Settings::default());
-    let locals = Locals::new(&folder, std::env::home_dir().as_deref(), None);
-    let mut stage = Stage::new(options, &variant.settings, recorded, locals).await?;
+    let locals = Placeholders::new(&folder, std::env::home_dir().as_deref(), None);
+    let mut stage = TrialGateway::new(options, &variant.settings, recorded, locals).await?;
     stage.is_users_own = true;
     let variables =
         std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
@@ -60,16 +60,21 @@ pub async fn wrap(
     command.envs(&connection.environment);
     let from_settings = model_variables(user_folder().as_deref(), &folder, &ALL_SOURCES);
     let replaced = stage.prepare_program(&mut command, from_settings, recorded);
-    let plan = shim::Plan { claude: claude.map(|claude| claude.path), launch, replaced, ..shim::Plan::default() };
+    let plan =
+        shim::ShimPlan { claude: claude.map(|claude| claude.path), launch, replaced, ..shim::ShimPlan::default() };
     command.env(
         shim::VARIABLE,
-        shim::install(&plan, &options.binary, &scratch.temporary, &stage.inputs, &mut stage.tasks)?,
+        shim::install(&plan, &options.binary, &scratch.temporary, &stage.inputs.of_client(), &mut stage.tasks)?,
     );
 
     let trial = Trial { variant: VARIANT.to_owned(), number: 1, ..Trial::default() };
     let mut session = stage.session(&variant.settings, recorded, trial, place)?;
     // Only the terminal's own process group may read from it.
-    let spawned = if std::io::stdin().is_terminal() { Group::watch(&mut command) } else { Group::spawn(&mut command) };
+    let spawned = if std::io::stdin().is_terminal() {
+        ProcessGroup::watch(&mut command)
+    } else {
+        ProcessGroup::spawn(&mut command)
+    };
     let (group, mut child) = spawned.with_context(|| format!("cannot run {}", program.display()))?;
     stage
         .perform(&mut session, None, async { child.wait().await.err().map(|error| Ending::Failed(error.to_string())) })
@@ -89,5 +94,5 @@ pub async fn wrap(
             trial.ending = Ending::Failed(format!("{error:#}"));
         }
     }
-    Ok(Wrapped { run: Run { provenance, trials: vec![trial] }, status })
+    Ok(CommandOutcome { run: Run { provenance, trials: vec![trial] }, status })
 }

@@ -13,7 +13,7 @@ use super::resume::{self, PlannedRun};
 use super::snapshots::Snapshots;
 use super::{Backend, Options, preflight, trial};
 use crate::analysis::{judge, judge_ratios};
-use crate::client::Claude;
+use crate::claude::ClaudeCli;
 use crate::scenario::{Scenario, Variant};
 use crate::trial::{Ending, Run, Store, Trial};
 
@@ -46,7 +46,7 @@ impl Finished {
 /// What all trials of a run share. Each is a task of its own, so that none can delay another's clock.
 struct Shared {
     options: Options,
-    claude: Option<Claude>,
+    claude: Option<ClaudeCli>,
     snapshots: Snapshots,
     simulated: FxHashMap<String, Trial>,
     store: Option<Arc<Store>>,
@@ -192,15 +192,15 @@ pub async fn default_folder(
 }
 
 /// The CLI, which a user's own program may not need.
-async fn client(scenario: &Scenario, options: &Options, progress: OnProgress<'_>) -> Result<Option<Claude>> {
+async fn client(scenario: &Scenario, options: &Options, progress: OnProgress<'_>) -> Result<Option<ClaudeCli>> {
     if let Backend::Sim(_) = options.backend {
         return Ok(None);
     }
     let is_driven = scenario.variants.iter().any(|variant| variant.settings.command.is_none());
     let announce = |note: &str| progress(Progress::Note(note));
     if is_driven {
-        Claude::get(&options.wanted(), announce).await.map(Some)
+        ClaudeCli::get(&options.wanted(), announce).await.map(Some)
     } else {
-        Claude::if_there(&options.wanted(), announce)
+        ClaudeCli::if_there(&options.wanted(), announce)
     }
 }

@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
-use crate::client::{Origin, Scratch};
+use crate::claude::{Origin, TempFolder};
 use crate::scenario::Variant;
 
 #[derive(Debug, Default)]
 pub(super) struct Snapshots {
-    copies: FxHashMap<Origin, Scratch>,
+    copies: FxHashMap<Origin, TempFolder>,
     by_variant: FxHashMap<String, PathBuf>,
 }
 
@@ -20,7 +20,7 @@ impl Snapshots {
         for variant in variants {
             let Some(origin) = Origin::of(variant)? else { continue };
             if !snapshots.copies.contains_key(&origin) {
-                let copy = Scratch::new()?;
+                let copy = TempFolder::new()?;
                 origin.copy_to(copy.path())?;
                 snapshots.copies.insert(origin.clone(), copy);
             }

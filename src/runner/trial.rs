@@ -10,14 +10,14 @@ use anyhow::{Context, Result};
 use tokio::process::Command;
 
 use super::blocking::unblock;
-use super::stage::Stage;
+use super::trial_gateway::TrialGateway;
 use super::{Backend, Options};
-use crate::backend::Recorder;
-use crate::client::settings_files::{ALL_SOURCES, model_variables};
-use crate::client::{Claude, Group, Launch, Sandbox, drive, ensure_supported, shim};
+use crate::api::Placeholders;
+use crate::claude::settings_files::{ALL_SOURCES, model_variables};
+use crate::claude::{ClaudeCli, Launch, ProcessGroup, Sandbox, drive, ensure_supported, shim};
+use crate::gateway::Recorder;
 use crate::scenario::Variant;
 use crate::trial::{COMMAND_FAILED, Ending, Run, Store, Trial};
-use crate::wire::Locals;
 
 const OFFLINE_TIMEOUT_S: u32 = 600;
 const LIVE_TIMEOUT_S: u32 = 3600;
@@ -34,7 +34,7 @@ pub(super) fn recorded<'a>(recording: &'a Run, variant: &'a str, number: u32) ->
 /// Runs trial `number` of `variant` in a copy of `workspace`. Also returns the version that the CLI gave for itself.
 pub(super) async fn run(
     options: &Options,
-    claude: Option<&Claude>,
+    claude: Option<&ClaudeCli>,
     variant: &Variant,
     workspace: Option<PathBuf>,
     number: u32,
@@ -59,7 +59,7 @@ fn log_folder(options: &Options, variant: &Variant, number: u32) -> Option<PathB
 async fn run_in(
     sandbox: &Sandbox,
     options: &Options,
-    claude: Option<&Claude>,
+    claude: Option<&ClaudeCli>,
     variant: &Variant,
     mut trial: Trial,
     store: Option<(&Arc<Store>, u64)>,
@@ -79,7 +79,7 @@ async fn run_in(
     } else {
         None
     };
-    let mut stage = Stage::new(options, settings, recorded, sandbox.locals(variant)).await?;
+    let mut stage = TrialGateway::new(options, settings, recorded, sandbox.locals(variant)).await?;
     let launch = Launch::of(variant, &stage.connection(&settings.variables()), &sandbox.temporary)?;
     let logs = log_folder(options, variant, number);
     let create = |folder: PathBuf| fs::create_dir_all(&folder).and_then(|()| File::create(folder.join("stream.jsonl")));
@@ -97,14 +97,15 @@ async fn run_in(
             command.envs(&launch.environment);
             let replaced = stage.prepare_program(&mut command, from_settings, recorded);
             let (prompt_suffix, task_turn) = (settings.prompt_suffix.clone(), settings.task_turn());
-            let plan = shim::Plan {
+            let plan = shim::ShimPlan {
                 claude: claude.map(|claude| claude.path.clone()),
                 launch: launch.clone(),
                 prompt_suffix,
                 replaced,
                 task_turn,
             };
-            let shim = shim::install(&plan, &options.binary, &sandbox.temporary, &stage.inputs, &mut stage.tasks)?;
+            let shim =
+                shim::install(&plan, &options.binary, &sandbox.temporary, &stage.inputs.of_client(), &mut stage.tasks)?;
             command.env(shim::VARIABLE, shim).stdout(Stdio::null());
             command
         }
@@ -119,9 +120,9 @@ async fn run_in(
     stage.withhold_credential(&mut command);
     let mut session = stage.session(settings, recorded, trial, store)?;
     let program = command.as_std().get_program().to_string_lossy().into_owned();
-    let (group, mut child) = Group::spawn(&mut command).with_context(|| format!("cannot run {program}"))?;
+    let (group, mut child) = ProcessGroup::spawn(&mut command).with_context(|| format!("cannot run {program}"))?;
 
-    let inputs = stage.inputs.clone();
+    let inputs = stage.inputs.of_client();
     let client = async {
         let trouble = match child.stdin.take().zip(child.stdout.take()) {
             Some(pipes) => {
@@ -171,7 +172,7 @@ fn cli_command(sandbox: &Sandbox, variant: &Variant, claude: &Path, launch: &Lau
 }
 
 /// The last lines that the client wrote to stderr.
-fn end_of_stderr(sandbox: &Sandbox, locals: &Locals) -> String {
+fn end_of_stderr(sandbox: &Sandbox, locals: &Placeholders) -> String {
     let stderr = fs::read(sandbox.temporary.join(STDERR)).unwrap_or_default();
     let stderr = locals.conceal(&String::from_utf8_lossy(&stderr));
     let lines: Vec<_> = stderr.trim().lines().map(|line| &line[..line.floor_char_boundary(400)]).collect();

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Expect {
     pub answer_contains: Vec<String>,
@@ -32,7 +32,7 @@ pub struct Expect {
     pub agents: IndexMap<String, ExpectOfAgent>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ExpectOfAgent {
     /// Tools that it is offered. Each list takes the CLI's patterns, such as `mcp__docs__*`.
@@ -84,7 +84,7 @@ pub enum Figure {
     LeadContext,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, deny_unknown_fields, expecting = "expected a number, or a table of `min` and `max`")]
 pub enum Range {
     Exactly(f64),

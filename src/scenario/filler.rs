@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use compact_str::CompactString;
 
-use crate::wire::Size;
+use crate::api::Size;
 
 /// One line of filler. The estimate is additive over its words, so sizes need no text to be built.
 const LINE: &str = " This sentence only takes up room, so that the text has about the size that a real one would have \
@@ -19,7 +19,7 @@ static WORDS: LazyLock<Vec<(usize, Size)>> = LazyLock::new(|| {
 
 /// A text that begins with words of its own and is filled up to a size.
 #[derive(Clone, Debug, Default)]
-pub struct Padded {
+pub struct PaddedText {
     pub head: CompactString,
     lines: u32,
     /// How many words of one more line follow.
@@ -27,7 +27,7 @@ pub struct Padded {
     size: Size,
 }
 
-impl Padded {
+impl PaddedText {
     /// `head`, filled up to `tokens` of the newer tokenizer if it is shorter.
     pub fn new(head: String, tokens: u32) -> Self {
         let own = Size::of(&head);

@@ -7,9 +7,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::Padded;
+use super::PaddedText;
 use super::script::fill;
-use crate::wire::unquoted;
+use crate::api::unquoted;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -44,7 +44,7 @@ pub struct Case {
 
 #[derive(Clone, Debug)]
 pub struct Answer {
-    pub text: Padded,
+    pub text: PaddedText,
     pub is_error: bool,
 }
 
@@ -79,6 +79,6 @@ impl Fixture {
             None if self.result_tokens.is_some() => ("Found.".to_owned(), false),
             None => (format!("Nothing matches {}.", Value::Object(arguments.clone())), true),
         };
-        Answer { text: Padded::new(text, self.result_tokens.filter(|_| !is_error).unwrap_or(0)), is_error }
+        Answer { text: PaddedText::new(text, self.result_tokens.filter(|_| !is_error).unwrap_or(0)), is_error }
     }
 }

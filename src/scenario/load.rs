@@ -9,9 +9,9 @@ use serde::Deserialize;
 use toml::Spanned;
 use toml::de::DeValue;
 
-use super::tree::{self, Mistake, Table};
-use super::{Fixture, Parsed};
-use crate::wire::read_text;
+use super::tree::{self, ScenarioError, Table};
+use super::{Fixture, ParsedScenario};
+use crate::fs::read_text;
 
 pub const FILE_NAME: &str = "scenario.toml";
 
@@ -36,19 +36,19 @@ impl Override {
         toml_edit::Key::parse(&self.key).into_iter().flatten().map(|key| key.get().to_owned()).collect()
     }
     /// A value that is not TOML is a text, so that `model=haiku` needs no quotes. So is any value under `env`.
-    pub(super) fn source(&self) -> Source {
+    pub(super) fn source(&self) -> SourceText {
         let in_env = self.key.rsplit('.').nth(1) == Some("env");
         let is_toml = match DeValue::parse(&self.value) {
             Ok(value) => !in_env || value.get_ref().is_str(),
             Err(_) => self.value.starts_with(['[', '{']),
         };
         let value = if is_toml { self.value.clone() } else { toml::Value::from(self.value.as_str()).to_string() };
-        Source { name: "--set".to_owned(), text: format!("{} = {value}", self.key) }
+        SourceText { name: "--set".to_owned(), text: format!("{} = {value}", self.key) }
     }
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Source {
+pub(super) struct SourceText {
     pub name: String,
     pub text: String,
 }
@@ -60,14 +60,14 @@ pub struct Document {
     pub(super) file: PathBuf,
     pub(super) folder: PathBuf,
     /// The scenario, then each fixture file, under the name that the scenario has for it.
-    pub(super) sources: Vec<(Option<String>, Source)>,
+    pub(super) sources: Vec<(Option<String>, SourceText)>,
 }
 
 impl Document {
     /// Reads the file at `path`, or the `scenario.toml` in that folder, and whatever `overrides` name.
     pub fn read(path: &Path, overrides: &[Override]) -> Result<Self> {
         let file = if path.is_dir() { path.join(FILE_NAME) } else { path.to_owned() };
-        let source = Source { name: file.display().to_string(), text: read_text(&file)? };
+        let source = SourceText { name: file.display().to_string(), text: read_text(&file)? };
         let given_folder = file.parent().unwrap_or(Path::new(""));
         let folder = std::path::absolute(&file)?.parent().context("a scenario needs a folder")?.canonicalize()?;
         let name = if file.ends_with(FILE_NAME) { folder.file_name() } else { file.file_stem() };
@@ -77,14 +77,14 @@ impl Document {
         let written: Vec<_> =
             std::iter::once(sources[0].1.clone()).chain(overrides.iter().map(Override::source)).collect();
         for source in &written {
-            let show = |mistake: Mistake| mistake.render(&source.name, &source.text);
+            let show = |mistake: ScenarioError| mistake.render(&source.name, &source.text);
             for named in fixture_files(&tree::parse(&source.text, 0).map_err(show)?) {
                 let (key, span) = (named.get_ref().as_str().map(str::to_owned), Some(named.span()));
                 if let Some(name) = key.as_ref().filter(|_| sources.iter().all(|(known, _)| *known != key)) {
                     let path = given_folder.join(name);
-                    let text =
-                        read_text(&path).map_err(|error| show(Mistake { span, message: format!("{error:#}") }))?;
-                    sources.push((key, Source { name: path.display().to_string(), text }));
+                    let text = read_text(&path)
+                        .map_err(|error| show(ScenarioError { span, message: format!("{error:#}") }))?;
+                    sources.push((key, SourceText { name: path.display().to_string(), text }));
                 }
             }
         }
@@ -93,7 +93,7 @@ impl Document {
 
     /// A scenario that is not in a file, and names none.
     pub fn of_text(name: &str, folder: &Path, text: &str) -> Self {
-        let source = Source { name: name.to_owned(), text: text.to_owned() };
+        let source = SourceText { name: name.to_owned(), text: text.to_owned() };
         Self {
             name: name.to_owned(),
             file: folder.join(FILE_NAME),
@@ -103,7 +103,7 @@ impl Document {
     }
 
     /// Parses the sources, ready to be resolved.
-    pub fn parse(&self) -> Result<Parsed<'_>> {
+    pub fn parse(&self) -> Result<ParsedScenario<'_>> {
         let tables = self.sources.iter().enumerate().map(|(number, (_, source))| {
             tree::parse(&source.text, number).map_err(|mistake| mistake.render(&source.name, &source.text))
         });
@@ -113,12 +113,12 @@ impl Document {
             "{} is empty: `agentfare init` writes a scenario to start from",
             self.sources[0].1.name
         );
-        let read = |(table, (_, source)): (&Table, &(_, Source))| {
+        let read = |(table, (_, source)): (&Table, &(_, SourceText))| {
             let file: Result<FixtureFile, _> = tree::deserialize(table.clone());
             file.map(|file| file.tools).map_err(|mistake| mistake.render(&source.name, &source.text))
         };
         let fixtures = tables.iter().zip(&self.sources).skip(1).map(read).collect::<Result<_>>()?;
-        Ok(Parsed { document: self, tables, fixtures })
+        Ok(ParsedScenario { document: self, tables, fixtures })
     }
 }
 

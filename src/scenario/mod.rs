@@ -22,12 +22,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 pub use expect::{Expect, ExpectOfAgent, ExpectedEnding, Figure, Range};
-pub use filler::Padded;
+pub use filler::PaddedText;
 pub use fixture::{Answer, Case, Fixture};
 pub use latency::{Latency, ModelLatency, names_model};
 pub use load::{Document, FILE_NAME, Override};
 pub use models::model_alias;
-pub use resolve::Parsed;
+pub use resolve::ParsedScenario;
 pub use rule::ToolRule;
 pub use script::{FollowUp, Item, Items, Listed, Round, Script, Step};
 pub use settings::{
@@ -36,7 +36,7 @@ pub use settings::{
 };
 pub use tree::unknown;
 pub use variables::{CUSTOM_HEADERS, Variables, is_model_variable, is_reserved_variable};
-pub use variant::{Turn, Variant, in_workspace, is_inside, without_nulls};
+pub use variant::{Turn, Variant, compact_json, in_workspace, is_inside, without_nulls};
 
 /// One task, and the ways to do it.
 #[derive(Clone, Debug)]

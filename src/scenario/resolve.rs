@@ -7,9 +7,9 @@ use indexmap::IndexMap;
 use toml::Spanned;
 use toml::de::DeValue;
 
-use super::load::Source;
+use super::load::SourceText;
 use super::overrides::wrong_key;
-use super::tree::{self, Mistake, Table, unknown};
+use super::tree::{self, ScenarioError, Table, unknown};
 use super::{Document, Fixture, Override, Scenario, Settings, Variant, validate};
 
 const MAX_VARIANTS: usize = 1000;
@@ -18,14 +18,14 @@ const ONLY_VARIANT: &str = "default";
 /// A variant that gives the task in one of these ways drops the others.
 const TASK_KEYS: [&str; 3] = ["prompt", "prompts", "command"];
 
-pub struct Parsed<'a> {
+pub struct ParsedScenario<'a> {
     pub(super) document: &'a Document,
     pub(super) tables: Vec<Table<'a>>,
     /// The tools of each fixture file.
     pub(super) fixtures: Vec<IndexMap<String, Fixture>>,
 }
 
-impl<'a> Parsed<'a> {
+impl<'a> ParsedScenario<'a> {
     pub fn resolve(&self, overrides: &[Override]) -> Result<Scenario> {
         let tools_in_file = |name: &str| {
             let tools = self.file(Some(name)).into_iter().flat_map(|file| self.fixtures[file - 1].keys());
@@ -45,7 +45,7 @@ impl<'a> Parsed<'a> {
         Ok(Scenario { name: self.document.name.clone(), file: self.document.file.clone(), variants })
     }
 
-    fn variants<'s>(&self, overrides: &'s [Source]) -> Result<Vec<Variant>, Mistake>
+    fn variants<'s>(&self, overrides: &'s [SourceText]) -> Result<Vec<Variant>, ScenarioError>
     where
         'a: 's,
     {
@@ -54,7 +54,7 @@ impl<'a> Parsed<'a> {
             overlay(&mut base, &tree::parse(&source.text, number)?)?;
         }
         if base.contains_key("extends") {
-            return Err(Mistake {
+            return Err(ScenarioError {
                 span: tree::locate(&base, &["extends"]),
                 message: "`extends` belongs in a variant".to_owned(),
             });
@@ -63,7 +63,7 @@ impl<'a> Parsed<'a> {
         let none = Table::new();
         let listed = listed.as_ref().map_or(Ok(&none), as_table)?;
         if listed.len() > MAX_VARIANTS {
-            return Err(Mistake {
+            return Err(ScenarioError {
                 span: None,
                 message: format!("there are more variants than the limit of {MAX_VARIANTS}"),
             });
@@ -81,7 +81,10 @@ impl<'a> Parsed<'a> {
         for (variant, (_, lineage)) in variants.iter().zip(&lineages) {
             if let Err((path, message)) = validate::check(variant, &variants) {
                 let path: Vec<_> = path.iter().map(String::as_str).collect();
-                return Err(Mistake { span: tree::locate(&self.written(&base, lineage, |_| true)?, &path), message });
+                return Err(ScenarioError {
+                    span: tree::locate(&self.written(&base, lineage, |_| true)?, &path),
+                    message,
+                });
             }
         }
         Ok(variants)
@@ -93,7 +96,7 @@ impl<'a> Parsed<'a> {
         base: &Table<'s>,
         lineage: &[&Table<'s>],
         wanted: fn(&DeValue) -> bool,
-    ) -> Result<Table<'s>, Mistake>
+    ) -> Result<Table<'s>, ScenarioError>
     where
         'a: 's,
     {
@@ -110,7 +113,7 @@ impl<'a> Parsed<'a> {
         Ok(table)
     }
 
-    fn variant<'s>(&self, name: &str, base: &Table<'s>, lineage: &[&Table<'s>]) -> Result<Variant, Mistake>
+    fn variant<'s>(&self, name: &str, base: &Table<'s>, lineage: &[&Table<'s>]) -> Result<Variant, ScenarioError>
     where
         'a: 's,
     {
@@ -130,7 +133,7 @@ impl<'a> Parsed<'a> {
     }
 
     /// Lays a server's own keys over those of its fixture file.
-    fn add_fixtures<'s>(&self, server: &mut DeValue<'s>) -> Result<(), Mistake>
+    fn add_fixtures<'s>(&self, server: &mut DeValue<'s>) -> Result<(), ScenarioError>
     where
         'a: 's,
     {
@@ -143,24 +146,24 @@ impl<'a> Parsed<'a> {
     }
 }
 
-fn overlay<'a>(base: &mut Table<'a>, over: &Table<'a>) -> Result<(), Mistake> {
+fn overlay<'a>(base: &mut Table<'a>, over: &Table<'a>) -> Result<(), ScenarioError> {
     if TASK_KEYS.iter().any(|key| over.contains_key(*key)) {
         TASK_KEYS.iter().for_each(|key| drop(base.remove(*key)));
     }
     tree::merge(base, over)
 }
 
-fn as_table<'t, 'a>(value: &'t Spanned<DeValue<'a>>) -> Result<&'t Table<'a>, Mistake> {
+fn as_table<'t, 'a>(value: &'t Spanned<DeValue<'a>>) -> Result<&'t Table<'a>, ScenarioError> {
     let message = || "expected a table, such as [variants.NAME]".to_owned();
-    value.get_ref().as_table().ok_or_else(|| Mistake { span: Some(value.span()), message: message() })
+    value.get_ref().as_table().ok_or_else(|| ScenarioError { span: Some(value.span()), message: message() })
 }
 
 /// A variant's own table, then that of the one it extends, and so on.
-fn lineage<'t, 'a>(variants: &'t Table<'a>, name: &'t str) -> Result<Vec<&'t Table<'a>>, Mistake> {
+fn lineage<'t, 'a>(variants: &'t Table<'a>, name: &'t str) -> Result<Vec<&'t Table<'a>>, ScenarioError> {
     let mut names = vec![name];
     let mut tables = vec![as_table(&variants[name])?];
     while let Some(parent) = tables.last().and_then(|table| table.get("extends")) {
-        let mistake = |message| Mistake { span: Some(parent.span()), message };
+        let mistake = |message| ScenarioError { span: Some(parent.span()), message };
         let name = parent.get_ref().as_str().ok_or_else(|| mistake("expected the name of a variant".to_owned()))?;
         if names.contains(&name) {
             return Err(mistake(format!("`extends` goes round in a cycle: {} → {name}", names.join(" → "))));

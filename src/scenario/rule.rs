@@ -7,7 +7,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::shell;
-use crate::wire::{AGENT_TOOL, GENERAL_PURPOSE, WORKSPACE, unquoted};
+use crate::api::{AGENT_TOOL, GENERAL_PURPOSE, WORKSPACE, unquoted};
 
 /// Earlier names of tools, which the CLI still reads, and their present ones.
 const RENAMED: [(&str, &str); 3] = [("Task", AGENT_TOOL), ("KillShell", "TaskStop"), ("KillBash", "TaskStop")];

@@ -22,12 +22,12 @@ const SDK_OPTIONS: [(&[&str], &str); 3] = [
 
 /// Something wrong, and where it was written.
 #[derive(Debug)]
-pub(super) struct Mistake {
+pub(super) struct ScenarioError {
     pub span: Option<Span>,
     pub message: String,
 }
 
-impl Mistake {
+impl ScenarioError {
     pub fn source(&self) -> usize {
         self.span.as_ref().map_or(0, |span| span.start / SOURCE_RANGE)
     }
@@ -44,7 +44,7 @@ impl Mistake {
     }
 }
 
-impl From<toml::de::Error> for Mistake {
+impl From<toml::de::Error> for ScenarioError {
     fn from(error: toml::de::Error) -> Self {
         // serde lists what it expected in backticks, after the name that it was given.
         let message = error.message();
@@ -99,18 +99,18 @@ pub(super) fn is_misspelt<'a>(given: &str, known: impl IntoIterator<Item = &'a s
 }
 
 /// Parses the source with this number.
-pub(super) fn parse(text: &str, source: usize) -> Result<Table<'_>, Mistake> {
+pub(super) fn parse(text: &str, source: usize) -> Result<Table<'_>, ScenarioError> {
     let offset = source * SOURCE_RANGE;
     match DeTable::parse(text) {
         Ok(table) => Ok(shift_table(table.into_inner(), offset)),
-        Err(error) => Err(Mistake {
+        Err(error) => Err(ScenarioError {
             span: Some(shift(error.span().unwrap_or(0..0), offset)),
             message: error.message().to_owned(),
         }),
     }
 }
 
-pub(super) fn deserialize<'a, T: Deserialize<'a>>(table: Table<'a>) -> Result<T, Mistake> {
+pub(super) fn deserialize<'a, T: Deserialize<'a>>(table: Table<'a>) -> Result<T, ScenarioError> {
     Ok(T::deserialize(Deserializer::from(Spanned::new(0..0, table)))?)
 }
 
@@ -139,7 +139,7 @@ fn shift_value(value: Spanned<DeValue<'_>>, offset: usize) -> Spanned<DeValue<'_
 }
 
 /// Lays `over` on `base`. Tables merge, and anything else is replaced.
-pub(super) fn merge<'a>(base: &mut Table<'a>, over: &Table<'a>) -> Result<(), Mistake> {
+pub(super) fn merge<'a>(base: &mut Table<'a>, over: &Table<'a>) -> Result<(), ScenarioError> {
     for (key, value) in over {
         match (base.get_mut(key).map(Spanned::get_mut), value.get_ref()) {
             (Some(DeValue::Table(base)), DeValue::Table(over)) => merge(base, over)?,
@@ -150,7 +150,7 @@ pub(super) fn merge<'a>(base: &mut Table<'a>, over: &Table<'a>) -> Result<(), Mi
                 let length = items.len();
                 for (index, value) in over {
                     let item = index.get_ref().parse().ok().and_then(|index: usize| items.as_mut().get_mut(index));
-                    let item = item.ok_or_else(|| Mistake {
+                    let item = item.ok_or_else(|| ScenarioError {
                         span: Some(index.span()),
                         message: format!(
                             "`{}` has no entry {}: its length is {length}, and the first entry is 0",

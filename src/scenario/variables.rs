@@ -48,7 +48,7 @@ impl Settings {
                 values.push((format!("{server}.{name}"), value.trim_start_matches("Bearer ").to_owned()));
             }
         }
-        let stored = self.for_record().to_string();
+        let stored = self.redacted().to_string();
         values.retain(|(_, value)| !stored.contains(value));
         values
     }

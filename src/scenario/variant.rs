@@ -7,8 +7,8 @@ use compact_str::CompactString;
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::{Fixture, Padded, Prompt, Script, Settings, Step, Workspace};
-use crate::wire::{GENERAL_PURPOSE, WORKSPACE};
+use super::{Fixture, PaddedText, Prompt, Script, Settings, Step, Workspace};
+use crate::api::{GENERAL_PURPOSE, WORKSPACE};
 
 const LATER_PROMPT: &str = "Thanks. Which of these needs attention first, and why?";
 
@@ -23,7 +23,7 @@ pub struct Variant {
 /// One message of the user.
 #[derive(Clone, Debug)]
 pub struct Turn {
-    pub text: Padded,
+    pub text: PaddedText,
     /// How long the user waits before sending it.
     pub idle_ms: u64,
 }
@@ -81,13 +81,16 @@ impl Settings {
         let turn = |(index, (text, idle_s)): (usize, (&str, u32))| {
             let text = if index == self.task_turn() { self.with_suffix(text) } else { text.to_owned() };
             let history = if index == 0 && self.history_tokens > 0 {
-                self.history_tokens + crate::wire::Size::of(&text).1
+                self.history_tokens + crate::api::Size::of(&text).1
             } else {
                 0
             };
-            Turn { text: Padded::new(text, history), idle_ms: if index == 0 { 0 } else { u64::from(idle_s) * 1000 } }
+            Turn {
+                text: PaddedText::new(text, history),
+                idle_ms: if index == 0 { 0 } else { u64::from(idle_s) * 1000 },
+            }
         };
-        let later = Turn { text: Padded::new(LATER_PROMPT.to_owned(), 0), idle_ms: 0 };
+        let later = Turn { text: PaddedText::new(LATER_PROMPT.to_owned(), 0), idle_ms: 0 };
         self.written_prompts()
             .enumerate()
             .map(turn)
@@ -115,9 +118,9 @@ impl Settings {
     }
 
     /// The files that the scenario puts into the working folder: `files`, and those of `file_tokens`.
-    pub fn written_files(&self) -> IndexMap<PathBuf, Padded> {
+    pub fn written_files(&self) -> IndexMap<PathBuf, PaddedText> {
         let mut files: IndexMap<_, _> =
-            self.files.iter().map(|(path, text)| (path.clone(), Padded::new(text.clone(), 0))).collect();
+            self.files.iter().map(|(path, text)| (path.clone(), PaddedText::new(text.clone(), 0))).collect();
         let Some(script) = &self.script else { return files };
         let steps = script
             .before
@@ -148,7 +151,7 @@ impl Settings {
     }
 
     /// The settings as a trial stores them: without what could be a secret, and without bulk.
-    pub fn for_record(&self) -> Value {
+    pub fn redacted(&self) -> Value {
         let mut settings = Self { question: None, finding: None, ..self.clone() };
         let servers = settings.mcp.values_mut().flat_map(|server| {
             server.tools.clear();
@@ -158,16 +161,14 @@ impl Settings {
             .chain(settings.env.values_mut())
             .chain(settings.files.values_mut())
             .for_each(|value| "(not stored)".clone_into(value));
-        let mut stored = without_nulls(&settings);
-        drop_empty(&mut stored);
-        stored
+        compact_json(&settings)
     }
 }
 
 impl Step {
     /// The file that `file_tokens` stands for.
-    pub fn file(tokens: u32) -> Padded {
-        Padded::new("Notes.".to_owned(), tokens)
+    pub fn file(tokens: u32) -> PaddedText {
+        PaddedText::new("Notes.".to_owned(), tokens)
     }
 }
 
@@ -192,6 +193,13 @@ pub fn without_nulls(settings: &impl serde::Serialize) -> Value {
     let mut value = serde_json::to_value(settings).unwrap_or_default();
     strip(&mut value);
     value
+}
+
+/// Settings as JSON, leaving out the keys that are not set or are empty.
+pub fn compact_json(settings: &impl serde::Serialize) -> Value {
+    let mut json = without_nulls(settings);
+    drop_empty(&mut json);
+    json
 }
 
 /// Drops empty lists and tables, apart from those where empty is not the same as left out.

@@ -5,15 +5,15 @@ use std::rc::Rc;
 use compact_str::CompactString;
 use serde_json::json;
 
-use super::kit::{Kit, Offered};
 use super::memo::Memos;
+use super::profile::{Overhead, Profile};
 use super::scope::{READ, Unmodelled, loads_project, refuse_if};
+use super::setup::{AgentSetup, Offered};
 use super::tools::workspace_file;
-use super::toolset::{OTHER_TOOLS, Rank, Toolset};
-use super::{Frame, Profile};
+use super::toolset::{AgentKind, OTHER_TOOLS, Toolset};
+use crate::api::{AGENT_TOOL, Block, BlockKind, Facts, Size, chain, hash, hash_of, label, seen};
 use crate::backend::tool_kind;
-use crate::scenario::{AgentDefinition, Auth, Fixture, Padded, Settings, Subagents, Variant, names_model};
-use crate::wire::{AGENT_TOOL, Block, Facts, Kind, Size, chain, hash, hash_of, label, seen};
+use crate::scenario::{AgentDefinition, Auth, Fixture, PaddedText, Settings, Subagents, Variant, names_model};
 
 pub(super) struct Composer<'a> {
     settings: &'a Settings,
@@ -28,11 +28,11 @@ pub(super) struct Composer<'a> {
     /// The one agent type that the script delegates to, if the scenario defines it.
     pub delegate: Option<&'a AgentDefinition>,
     /// By the agent's rank, whether it may delegate, and its model.
-    kits: Vec<((Rank, bool, CompactString), Rc<Kit<'a>>)>,
+    kits: Vec<((AgentKind, bool, CompactString), Rc<AgentSetup<'a>>)>,
 }
 
 /// A block whose content is told apart from others by `content`, a hash.
-pub(super) fn block(kind: Kind, label: impl Into<CompactString>, content: u64, size: Size) -> Block {
+pub(super) fn block(kind: BlockKind, label: impl Into<CompactString>, content: u64, size: Size) -> Block {
     Block { kind, label: label.into(), exact: content, hash: content, size, opens: false, facts: Facts::new() }
 }
 
@@ -67,7 +67,7 @@ impl<'a> Composer<'a> {
         self.memos.blocks.get((content, chain(hash(name), kept as u64)), || {
             let description: String = fixture.description.chars().take(kept).collect();
             let text = json!({"name": name, "description": description, "input_schema": fixture.schema()}).to_string();
-            self.text(Kind::Tool, name, &text)
+            self.text(BlockKind::Tool, name, &text)
         })
     }
 
@@ -77,7 +77,7 @@ impl<'a> Composer<'a> {
     }
 
     /// A block of the scenario's `text`.
-    pub fn text(&self, kind: Kind, label: &str, text: &str) -> Block {
+    pub fn text(&self, kind: BlockKind, label: &str, text: &str) -> Block {
         let content = hash(text);
         let known = self.memos.blocks.get((content, self.watch), || Block {
             facts: self.seen(text),
@@ -86,7 +86,7 @@ impl<'a> Composer<'a> {
         Block { kind, label: label.into(), ..known }
     }
 
-    pub fn words(&self, kind: Kind, label: &'static str, text: &Padded) -> Block {
+    pub fn words(&self, kind: BlockKind, label: &'static str, text: &PaddedText) -> Block {
         let content = chain(hash(&*text.head), text.size().1.into());
         Block { facts: self.seen(&text.head), ..block(kind, CompactString::const_new(label), content, text.size()) }
     }
@@ -104,7 +104,7 @@ impl<'a> Composer<'a> {
         }
     }
 
-    pub fn kit(&mut self, depth: usize, rank: Rank, model: CompactString) -> Rc<Kit<'a>> {
+    pub fn kit(&mut self, depth: usize, rank: AgentKind, model: CompactString) -> Rc<AgentSetup<'a>> {
         let max_depth = self.settings.max_depth.map_or(self.profile.max_depth, |depth| depth.get() as usize);
         let key = (rank, depth < max_depth, model);
         if let Some((_, kit)) = self.kits.iter().find(|(known, _)| *known == key) {
@@ -115,9 +115,9 @@ impl<'a> Composer<'a> {
         kit
     }
 
-    fn compose(&self, rank: Rank, may_delegate: bool, model: CompactString) -> Kit<'a> {
+    fn compose(&self, rank: AgentKind, may_delegate: bool, model: CompactString) -> AgentSetup<'a> {
         let (settings, found) = (self.settings, self.profile.model(&model));
-        let (shape, is_subagent) = (&self.profile.shapes[found.shape], rank != Rank::Lead);
+        let (shape, is_subagent) = (&self.profile.shapes[found.shape], rank != AgentKind::Lead);
         let definition = self.delegate.filter(|_| is_subagent);
         let fixtures = self.fixtures.iter().map(|(definition, ..)| definition);
         let Toolset { shown: mut opening, deferred } =
@@ -127,13 +127,13 @@ impl<'a> Composer<'a> {
         let (delegates, has_others) = (offers(AGENT_TOOL), offers(OTHER_TOOLS));
         let is_preset = !is_subagent && settings.system_prompt.is_none();
         let (prompt, frame) = match definition {
-            Some(agent) => (agent.prompt.clone(), shape.frame(Frame::SubagentPrompt)),
-            None if is_subagent => (String::new(), shape.frame(Frame::GeneralPurposePrompt)),
+            Some(agent) => (agent.prompt.clone(), shape.frame(Overhead::SubagentPrompt)),
+            None if is_subagent => (String::new(), shape.frame(Overhead::GeneralPurposePrompt)),
             None => {
                 let own = settings.system_prompt.iter().chain(&settings.append_system_prompt).map(String::as_str);
-                let gains = shape.frame_if(delegates, Frame::PresetOnAgents)
-                    + shape.frame_if(has_others, Frame::PresetOnOthers);
-                let preset = if is_preset { shape.frame(Frame::Preset) + gains } else { Size::default() };
+                let gains = shape.frame_if(delegates, Overhead::PresetOnAgents)
+                    + shape.frame_if(has_others, Overhead::PresetOnOthers);
+                let preset = if is_preset { shape.frame(Overhead::Preset) + gains } else { Size::default() };
                 (own.collect::<Vec<_>>().join("\n\n"), preset)
             }
         };
@@ -143,34 +143,39 @@ impl<'a> Composer<'a> {
             .filter(|(name, _)| offers(name))
             .fold(Size::default(), |sum, (_, (_, context))| sum + *context);
         let for_others = match rank {
-            Rank::Lead if settings.subagents == Some(Subagents::None) => Frame::OtherContextOfSoloLead,
-            Rank::Lead => Frame::OtherContextOfLead,
-            Rank::Foreground => Frame::OtherContextInForeground,
-            Rank::Background => Frame::OtherContextInBackground,
+            AgentKind::Lead if settings.subagents == Some(Subagents::None) => Overhead::OtherContextOfSoloLead,
+            AgentKind::Lead => Overhead::OtherContextOfLead,
+            AgentKind::Foreground => Overhead::OtherContextInForeground,
+            AgentKind::Background => Overhead::OtherContextInBackground,
         };
-        let context = shape.frame(if is_subagent { Frame::SubagentContext } else { Frame::LeadContext })
-            + shape.frame_if(is_preset, Frame::PresetContext)
+        let context = shape.frame(if is_subagent { Overhead::SubagentContext } else { Overhead::LeadContext })
+            + shape.frame_if(is_preset, Overhead::PresetContext)
             + shape.frame_if(has_others, for_others)
-            + shape
-                .frame_if(has_others && settings.auth == Some(Auth::Subscription), Frame::OtherContextOnSubscription)
+            + shape.frame_if(
+                has_others && settings.auth == Some(Auth::Subscription),
+                Overhead::OtherContextOnSubscription,
+            )
             + for_tools;
         let context = (context + found.opening).without(shape.opening);
         let deferred: String = deferred.iter().flat_map(|tool| [&tool.label, "\n"]).collect();
         let has_files =
             settings.tools.as_ref().is_none_or(|tools| tools.iter().any(|tool| tool == READ || tool == "Edit"));
         let list = |frame| {
-            let frame = shape.frame(frame) + shape.frame_if(has_files, Frame::AgentListOnFiles);
-            framed(self.text(Kind::Context, label::AGENTS, &self.agent_list()), frame)
+            let frame = shape.frame(frame) + shape.frame_if(has_files, Overhead::AgentListOnFiles);
+            framed(self.text(BlockKind::Context, label::AGENTS, &self.agent_list()), frame)
         };
-        opening.push(framed(self.text(Kind::System, label::SYSTEM, ""), shape.frame(Frame::Identity)));
-        opening.push(framed(self.text(Kind::System, label::SYSTEM, &prompt), frame));
+        opening.push(framed(self.text(BlockKind::System, label::SYSTEM, ""), shape.frame(Overhead::Identity)));
+        opening.push(framed(self.text(BlockKind::System, label::SYSTEM, &prompt), frame));
         let system_end = opening.len() - 1;
-        opening.push(Block { opens: true, ..framed(self.text(Kind::Context, label::ENVIRONMENT, &deferred), context) });
-        let memory = self.memory.iter().map(|text| self.text(Kind::Context, label::MEMORY, text.trim()));
-        opening.extend(memory.map(|text| framed(text, shape.frame(Frame::Memory))));
-        opening.extend((delegates && !is_subagent).then(|| list(Frame::AgentList)));
-        let late = (delegates && is_subagent).then(|| list(Frame::LateAgentList));
-        Kit { model, shape, context_limit: found.context_limit, opening, system_end, tools, late }
+        opening.push(Block {
+            opens: true,
+            ..framed(self.text(BlockKind::Context, label::ENVIRONMENT, &deferred), context)
+        });
+        let memory = self.memory.iter().map(|text| self.text(BlockKind::Context, label::MEMORY, text.trim()));
+        opening.extend(memory.map(|text| framed(text, shape.frame(Overhead::Memory))));
+        opening.extend((delegates && !is_subagent).then(|| list(Overhead::AgentList)));
+        let late = (delegates && is_subagent).then(|| list(Overhead::LateAgentList));
+        AgentSetup { model, shape, context_limit: found.context_limit, opening, system_end, tools, late }
     }
 
     fn offered(&self, name: &CompactString) -> Offered<'a> {

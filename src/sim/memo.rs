@@ -4,9 +4,9 @@ use std::cell::RefCell;
 
 use rustc_hash::FxHashMap;
 
-use super::Unmodelled;
-use super::agents::Order;
-use crate::wire::{Block, Outcome};
+use super::agents::SpawnRequest;
+use super::scope::Unmodelled;
+use crate::api::{Block, Outcome};
 
 /// Past this many entries a memo starts afresh.
 const MOST: usize = 1 << 15;
@@ -41,5 +41,5 @@ pub(super) struct Memos {
     pub blocks: Memo<Block>,
     /// What fixtures and `Read` return.
     pub results: Memo<Result<(Block, Outcome), Unmodelled>>,
-    pub orders: Memo<Order>,
+    pub orders: Memo<SpawnRequest>,
 }

@@ -2,16 +2,18 @@
 
 mod agents;
 mod compose;
-mod kit;
 mod memo;
+mod probes;
 mod profile;
+mod report;
 mod scope;
+mod setup;
 mod simulator;
 mod tools;
 mod toolset;
-mod word;
 
 pub use agents::Detail;
-pub use profile::{Frame, Lifetimes, ModelProfile, Profile, Shape};
+pub use probes::measure_profile;
+pub use profile::Profile;
 pub use scope::{PROFILED_TOOLS, Unmodelled, Unsupported};
 pub use simulator::Simulator;

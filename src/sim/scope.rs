@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use crate::api::{GENERAL_PURPOSE, is_agent_tool};
 use crate::scenario::{FollowUp, PermissionMode, SettingSource, Settings, ToolRule, Variant, Workspace, model_alias};
-use crate::wire::{GENERAL_PURPOSE, is_agent_tool};
 
 pub(super) const READ: &str = "Read";
 /// The built-in tools whose definitions a profile holds, beside `Agent`.

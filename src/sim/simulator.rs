@@ -4,9 +4,9 @@ use anyhow::Context;
 
 use super::agents::{Detail, Sim};
 use super::memo::Memos;
-use super::scope::ensure_modelled;
-use super::{Profile, Unmodelled, Unsupported};
-use crate::backend::script::Phrasebook;
+use super::profile::Profile;
+use super::scope::{Unmodelled, Unsupported, ensure_modelled};
+use crate::model::ResponseCache;
 use crate::pricing::Prices;
 use crate::scenario::{Script, Variant};
 use crate::trial::Trial;
@@ -18,12 +18,12 @@ pub struct Simulator<'a> {
     pub(super) prices: &'a Prices,
     pub(super) detail: Detail,
     pub(super) memos: Memos,
-    phrasebook: Phrasebook,
+    phrasebook: ResponseCache,
 }
 
 impl<'a> Simulator<'a> {
     pub fn new(profile: &'a Profile, prices: &'a Prices, detail: Detail) -> Self {
-        Self { profile, prices, detail, memos: Memos::default(), phrasebook: Phrasebook::default() }
+        Self { profile, prices, detail, memos: Memos::default(), phrasebook: ResponseCache::default() }
     }
 
     /// An error is [`Unsupported`] if the variant is refused at any size, and [`Unmodelled`] if a limit was met on the

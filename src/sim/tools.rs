@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use rustc_hash::FxBuildHasher;
 
 use super::scope::{Unmodelled, refuse_if};
-use crate::backend::script::ToolUse;
+use crate::api::{Size, chain, hash};
+use crate::model::ToolUse;
 use crate::scenario::{Answer, Fixture, Step, Variant, in_workspace, is_inside};
-use crate::wire::{Size, chain, hash};
 
 /// Past these the CLI cuts a result short, or puts it in a file.
 const MAX_RESULT_BYTES: usize = 50_000;
@@ -32,7 +32,7 @@ pub(super) fn workspace_file(variant: &Variant, path: &Path) -> Result<Option<St
     let Some(file) = variant.workspace_folder().map(|folder| folder.join(path)).filter(|file| file.exists()) else {
         return Ok(None);
     };
-    crate::wire::read_text(&file).map(Some).map_err(|error| Unmodelled(format!("reading this file ({error:#})")))
+    crate::fs::read_text(&file).map(Some).map_err(|error| Unmodelled(format!("reading this file ({error:#})")))
 }
 
 /// The path in the workspace that a call to `Read` names.
@@ -50,13 +50,13 @@ pub(super) fn identity(path: &Path) -> u64 {
 }
 
 /// What a call to `Read` finds.
-pub(super) enum File {
+pub(super) enum WorkspaceFile {
     /// Filler of this many tokens.
     Filler(u32),
     Own(String),
 }
 
-impl File {
+impl WorkspaceFile {
     pub fn of(variant: &Variant, path: &Path, file_tokens: Option<u32>) -> Result<Self, Unmodelled> {
         if let Some(tokens) = file_tokens {
             return Ok(Self::Filler(tokens));

@@ -1,11 +1,11 @@
 //! The tools that the CLI offers an agent.
 
 use super::compose::{block, framed};
+use super::profile::{Overhead, PromptLayout};
 use super::scope::names;
-use super::{Frame, Shape};
-use crate::backend::script::SEARCH_TOOL;
+use crate::api::{AGENT_TOOL, Block, BlockKind, Size, hash};
+use crate::model::SEARCH_TOOL;
 use crate::scenario::{AgentDefinition, Auth, Settings, Start, Subagents};
-use crate::wire::{AGENT_TOOL, Block, Kind, Size, hash};
 
 /// Stands for the built-in tools that a profile does not know one by one.
 pub(super) const OTHER_TOOLS: &str = "(other built-in tools)";
@@ -13,7 +13,7 @@ const SHELL: &str = "Bash";
 
 /// The CLI has a set of tools for each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Rank {
+pub(super) enum AgentKind {
     Lead,
     Foreground,
     Background,
@@ -28,9 +28,9 @@ pub(super) struct Toolset {
 impl Toolset {
     pub fn of<'a>(
         settings: &Settings,
-        shape: &Shape,
+        shape: &PromptLayout,
         fixtures: impl Iterator<Item = &'a Block>,
-        (rank, agent): (Rank, Option<&AgentDefinition>),
+        (rank, agent): (AgentKind, Option<&AgentDefinition>),
         may_delegate: bool,
     ) -> Self {
         let (only, except) =
@@ -45,7 +45,7 @@ impl Toolset {
         let mut shown = built_in(settings, shape, rank, may_delegate);
         shown.retain(|tool| is_there(&tool.label));
         let built_in = shown.len();
-        shown.extend(fixtures.map(|definition| framed(definition.clone(), shape.frame(Frame::FixtureTool))));
+        shown.extend(fixtures.map(|definition| framed(definition.clone(), shape.frame(Overhead::FixtureTool))));
         let is_kept = |tool: &Block| {
             let is_in = |rules: &Vec<String>| names(rules, &tool.label);
             !is_in(&settings.disallowed_tools) && only.is_none_or(is_in) && !except.is_some_and(is_in)
@@ -62,35 +62,38 @@ impl Toolset {
 }
 
 /// Every built-in tool, as it would be defined for this agent.
-fn built_in(settings: &Settings, shape: &Shape, rank: Rank, may_delegate: bool) -> Vec<Block> {
+fn built_in(settings: &Settings, shape: &PromptLayout, rank: AgentKind, may_delegate: bool) -> Vec<Block> {
     let in_foreground = settings.subagents == Some(Subagents::Foreground);
     let agent = match (in_foreground, settings.start == Start::Fork) {
-        (false, false) => Frame::AgentTool,
-        (true, false) => Frame::ForegroundAgentTool,
-        (false, true) => Frame::ForkAgentTool,
-        (true, true) => Frame::ForegroundForkAgentTool,
+        (false, false) => Overhead::AgentTool,
+        (true, false) => Overhead::ForegroundAgentTool,
+        (false, true) => Overhead::ForkAgentTool,
+        (true, true) => Overhead::ForegroundForkAgentTool,
     };
-    let agent = (AGENT_TOOL, shape.frame(agent) + shape.frame_if(settings.tools.is_none(), Frame::AgentToolOnOthers));
+    let agent =
+        (AGENT_TOOL, shape.frame(agent) + shape.frame_if(settings.tools.is_none(), Overhead::AgentToolOnOthers));
     let delegates = may_delegate && settings.subagents != Some(Subagents::None);
     let beside_search = settings.tools.iter().flatten().any(|tool| tool == "Glob" || tool == "Grep");
     let known = shape.tools.iter().map(|(name, &(size, _))| match name.as_str() {
         SHELL => (
             SHELL,
             if beside_search { shape.shell_beside_search } else { size }
-                + shape.frame_if(!in_foreground, Frame::BackgroundShell),
+                + shape.frame_if(!in_foreground, Overhead::BackgroundShell),
         ),
         name => (name, size),
     });
     let (with_key, subscribed) = match rank {
-        Rank::Lead if in_foreground => (Frame::OtherToolsOfForegroundLead, Frame::SubscribedToolsOfForegroundLead),
-        Rank::Lead if !delegates => (Frame::OtherToolsOfSoloLead, Frame::SubscribedToolsOfSoloLead),
-        Rank::Lead => (Frame::OtherToolsOfLead, Frame::SubscribedToolsOfLead),
-        Rank::Foreground => (Frame::OtherToolsInForeground, Frame::SubscribedToolsInForeground),
-        Rank::Background => (Frame::OtherToolsInBackground, Frame::SubscribedToolsInBackground),
+        AgentKind::Lead if in_foreground => {
+            (Overhead::OtherToolsOfForegroundLead, Overhead::SubscribedToolsOfForegroundLead)
+        }
+        AgentKind::Lead if !delegates => (Overhead::OtherToolsOfSoloLead, Overhead::SubscribedToolsOfSoloLead),
+        AgentKind::Lead => (Overhead::OtherToolsOfLead, Overhead::SubscribedToolsOfLead),
+        AgentKind::Foreground => (Overhead::OtherToolsInForeground, Overhead::SubscribedToolsInForeground),
+        AgentKind::Background => (Overhead::OtherToolsInBackground, Overhead::SubscribedToolsInBackground),
     };
     let others = if settings.auth == Some(Auth::Subscription) { subscribed } else { with_key };
     // The size of the search tool is in that of the others.
     let others = [(OTHER_TOOLS, shape.frame(others)), (SEARCH_TOOL, Size::default())];
     let all = delegates.then_some(agent).into_iter().chain(known).chain(others);
-    all.map(|(name, size)| framed(block(Kind::Tool, name, hash(name), Size::default()), size)).collect()
+    all.map(|(name, size)| framed(block(BlockKind::Tool, name, hash(name), Size::default()), size)).collect()
 }

@@ -6,7 +6,7 @@ use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::wire::{Block, Charges, Markers, Terms, Tokens, is_default};
+use crate::api::{Block, Charges, Markers, Terms, Tokens, is_default};
 
 /// When something happened.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -98,7 +98,7 @@ pub struct Response {
     pub headers: BTreeMap<String, String>,
     /// The message without its content, with the final usage. For an HTTP error, the body.
     pub message: Value,
-    pub content: Vec<Said>,
+    pub content: Vec<ResponseBlock>,
     /// The `error` event that ended the stream.
     #[serde(skip_serializing_if = "is_default")]
     pub error: Option<Value>,
@@ -107,12 +107,12 @@ pub struct Response {
     pub cut: bool,
     /// How the connection ended, if not in good order.
     #[serde(skip_serializing_if = "is_default")]
-    pub broken: Option<Break>,
+    pub broken: Option<Disconnect>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Break {
+pub enum Disconnect {
     /// The upstream dropped it.
     Reset,
     /// The client hung up.
@@ -121,7 +121,7 @@ pub enum Break {
 
 /// A content block, and when it ended.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Said {
+pub struct ResponseBlock {
     pub at: Moment,
     pub block: Value,
     /// The stream ended inside the block.
@@ -153,7 +153,7 @@ impl Call {
     pub fn was_too_long(&self) -> bool {
         self.response.as_ref().is_some_and(|response| {
             let message = response.message["error"]["message"].as_str().unwrap_or_default();
-            response.status == 413 || message.starts_with(crate::wire::wording::TOO_LONG)
+            response.status == 413 || message.starts_with(crate::api::wording::TOO_LONG)
         })
     }
 

@@ -5,8 +5,8 @@ use jiff::civil::Date;
 use serde_json::Value;
 
 use super::{COMMAND_FAILED, Call, Ending, Role, ToolCall, Trial};
+use crate::api::{Block, Charge, Fact};
 use crate::pricing::{Cost, Prices, billing_day};
-use crate::wire::{Block, Charge, Fact};
 
 impl Trial {
     /// Whether it ran to an end of its own, so that its figures count.

@@ -5,8 +5,8 @@ use jiff::Timestamp;
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
-use super::{Call, Moment};
-use crate::wire::{Outcome, is_agent_tool, is_default};
+use super::{Call, Moment, TrialSettings};
+use crate::api::{Outcome, is_agent_tool, is_default};
 
 /// How the ending of a trial begins whose `command` exited with an error.
 pub const COMMAND_FAILED: &str = "the command failed";
@@ -20,8 +20,8 @@ pub struct Trial {
     /// Which repeat of the variant this is, from 1.
     pub number: u32,
     /// The resolved variant, without the values of environment variables and headers.
-    #[serde(skip_serializing_if = "is_default")]
-    pub settings: serde_json::Value,
+    #[serde(skip_serializing_if = "is_default", serialize_with = "TrialSettings::serialize_compactly")]
+    pub settings: TrialSettings,
     /// What the client was told about its upstream. `None` without a client, and in runs of agentfare 0.1.0.
     #[serde(skip_serializing_if = "is_default")]
     pub route: Option<Route>,
@@ -44,7 +44,7 @@ pub struct Trial {
     pub tools: Vec<ToolCall>,
     /// `None` if the client's output could not be seen.
     pub results: Option<Vec<ResultMessage>>,
-    pub notices: Vec<Notice>,
+    pub notices: Vec<SubagentEnd>,
     /// What `count_tokens` answered, by the hash of the request's view.
     #[serde(skip_serializing_if = "is_default")]
     pub token_counts: Vec<(u64, u64)>,
@@ -206,7 +206,7 @@ pub struct ResultMessage {
 
 /// The client's word that a subagent has stopped. A resumed subagent gives several.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Notice {
+pub struct SubagentEnd {
     pub agent: usize,
     /// The tool call that started or resumed it.
     pub tool: CompactString,

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::{Identity, Trial};
-use crate::wire::{Charge, is_default};
+use crate::api::{Charge, is_default};
 
 /// The version of the run folder's format, and of `--format json`.
 pub const FORMAT: u32 = 1;

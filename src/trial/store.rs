@@ -1,8 +1,7 @@
 //! A run's folder: `run.json`, and under `trials/` a file for each trial or a journal while it runs.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -11,11 +10,11 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::{FORMAT, Journal, Provenance, Run, Trial};
+use crate::fs::write_atomically;
 
 const HEADER: &str = "run.json";
 const TRIALS: &str = "trials";
 const REQUESTS: &str = "requests";
-const UNFINISHED: &str = ".unfinished-";
 const MAX_FILE_BYTES: u64 = 1 << 30;
 
 #[derive(Serialize, Deserialize)]
@@ -181,24 +180,4 @@ fn read_inside(path: &Path) -> Result<Vec<u8>> {
     ensure!(found.is_file(), "{} is not a plain file", path.display());
     ensure!(found.len() <= MAX_FILE_BYTES, "{} is larger than the limit of 1 GiB", path.display());
     fs::read(path).with_context(unreadable)
-}
-
-/// Replaces a file all at once, so that a crash or a full disk leaves the old one whole.
-pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
-    let write = || -> io::Result<()> {
-        let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-        let existing = fs::metadata(&target).ok();
-        // A device or a pipe, such as /dev/stdout, is written to and never replaced.
-        if existing.as_ref().is_some_and(|found| !found.is_file()) {
-            return fs::write(path, bytes);
-        }
-        let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let permissions = existing.map_or(fs::Permissions::from_mode(0o666), |found| found.permissions());
-        let mut file = tempfile::Builder::new().prefix(UNFINISHED).permissions(permissions).tempfile_in(folder)?;
-        file.write_all(bytes)?;
-        file.as_file().sync_data()?;
-        file.persist(target)?;
-        Ok(())
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
 }

@@ -1,9 +1,9 @@
 //! Where the money and the time went.
 
 use agentfare::analysis::{Breakdown, Cause, CriticalPath, causes};
+use agentfare::api::{Charge, Fact, Outcome, Tokens};
 use agentfare::pricing::Prices;
 use agentfare::trial::{Moment, Role, Trial};
-use agentfare::wire::{Charge, Fact, Outcome, Tokens};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use rust_decimal::Decimal;

@@ -50,14 +50,21 @@ fn compare(version: &str, variable: &str, prefix: &str, is_direct: bool) {
     let (home, alone) = (Folder::new(), Upstream::start(delegating));
     // The CLI would ask the real API for a policy. Nothing listens at this proxy, so it gives up after its retries.
     let proxy = tokio::net::TcpSocket::new_v4().unwrap();
-proxy.bind(([127, 0, 0, 1], 0).into()).unwrap();
-let mut cli = Command::new(claude(version));
+    proxy.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let mut cli = Command::new(claude(version));
     cli.env_clear().env("PATH", "/usr/bin:/bin").env("HOME", &*home).envs(environment.iter().flatten().cloned());
     cli.env("ANTHROPIC_BASE_URL", &alone.url).env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
     cli.env("CLAUDE_CODE_ENTRYPOINT", "sdk-py").env("NO_PROXY", "127.0.0.1");
     cli.env("HTTPS_PROXY", format!("http://{}", proxy.local_addr().unwrap())).current_dir(&home);
-    
-    cli.args(["-p", "Go.", "--output-format=stream-json", "--verbose", "--permission-mode=dontAsk", "--model=claude-sonnet-5-5"]);
+
+    cli.args([
+        "-p",
+        "Go.",
+        "--output-format=stream-json",
+        "--verbose",
+        "--permission-mode=dontAsk",
+        "--model=claude-sonnet-5-5",
+    ]);
     cli.arg(format!(r#"--settings={{"hooks": {HOOKS}}}"#)).exits(0);
 
     let hooks = "hooks.Stop = [{ hooks = [{ type = 'prompt', prompt = 'Is it done?' }] }]";

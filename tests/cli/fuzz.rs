@@ -3,10 +3,10 @@
 
 use std::fs;
 
+use agentfare::api::{Assembler, Progress, Reader, emit};
 use agentfare::pricing::Prices;
 use agentfare::report::{self, Format};
 use agentfare::trial::Run;
-use agentfare::wire::{Assembler, Progress, Reader, emit};
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
@@ -139,7 +139,7 @@ proptest! {
             prop_assert!(serde_json::from_str::<Value>(&report::render(&run, prices, Format::Json)).is_ok());
             report::render(&run, prices, Format::Table);
             report::chart::files(&report::Report::new(&run, prices));
-            agentfare::study::compare(&run, &run, prices);
+            agentfare::check::compare(&run, &run, prices);
         }
     }
 }

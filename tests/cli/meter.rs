@@ -1,8 +1,8 @@
 //! The rules of the prompt cache, and prices.
 
-use agentfare::meter::{Cache, Meter, Prefix};
+use agentfare::api::{Charge, Reader, Tokens, Usage};
 use agentfare::pricing::Prices;
-use agentfare::wire::{Charge, Reader, Tokens, Usage};
+use agentfare::tokens::{Cache, Meter, Prefix};
 use serde_json::{Value, json};
 
 const MINUTE: u64 = 60_000;

@@ -3,10 +3,10 @@
 
 use std::path::Path;
 
-use agentfare::meter::{Cache, Meter, Prefix};
+use agentfare::api::{Block, BlockKind, Charge, Fact, Marker, Outcome, Size, Tokens, hash};
 use agentfare::pricing::Prices;
+use agentfare::tokens::{Cache, Meter, Prefix};
 use agentfare::trial::*;
-use agentfare::wire::{Block, Charge, Fact, Kind, Marker, Outcome, Size, Tokens, hash};
 use serde_json::json;
 
 pub const MODEL: &str = "claude-sonnet-5-5";
@@ -71,7 +71,13 @@ pub fn delegating(variant: &str, count: usize, background: bool) -> Trial {
     }
     for id in &ids[..if background { count } else { 1 }] {
         if background {
-            builder.add(0, Kind::Notification, "Agent", 300, vec![Fact::Notified { id: id.into(), failed: false }]);
+            builder.add(
+                0,
+                BlockKind::Notification,
+                "Agent",
+                300,
+                vec![Fact::Notified { id: id.into(), failed: false }],
+            );
         }
         builder.call(0, now, "", &[], Outcome::Done);
         now += 1000;
@@ -98,11 +104,11 @@ impl Builder {
         let index = self.histories.len();
         self.trial.agents.push(agent);
         self.histories.push(Vec::new());
-        self.add(index, Kind::System, "system", 1000, Vec::new());
-        self.add(index, Kind::Prompt, "prompt", 100, Vec::new());
+        self.add(index, BlockKind::System, "system", 1000, Vec::new());
+        self.add(index, BlockKind::Prompt, "prompt", 100, Vec::new());
     }
 
-    fn add(&mut self, agent: usize, kind: Kind, label: &str, tokens: u32, facts: Vec<Fact>) {
+    fn add(&mut self, agent: usize, kind: BlockKind, label: &str, tokens: u32, facts: Vec<Fact>) {
         let hash = hash(format!("{agent} {}", self.histories[agent].len()));
         let size = Size(tokens, tokens);
         self.histories[agent].push(Block {
@@ -126,8 +132,11 @@ impl Builder {
         let tokens =
             Tokens { output: 100 * ids.len().max(1) as u64, ..self.cache.bill(&prefix, &markers, sent, |_| sent) };
         let request = Request { base, kept, added: history[kept..].to_vec(), ..Request::default() };
-        let said =
-            |id| Said { at: ended, block: json!({"type": "tool_use", "id": id, "name": tool}), unfinished: false };
+        let said = |id| ResponseBlock {
+            at: ended,
+            block: json!({"type": "tool_use", "id": id, "name": tool}),
+            unfinished: false,
+        };
         self.trial.calls.push(Call {
             agent,
             model: MODEL.into(),
@@ -144,7 +153,7 @@ impl Builder {
             ..Call::default()
         });
         for id in ids {
-            self.add(agent, Kind::ToolUse, tool, 65, vec![Fact::Called { id: id.into() }]);
+            self.add(agent, BlockKind::ToolUse, tool, 65, vec![Fact::Called { id: id.into() }]);
             let asked =
                 ToolCall { id: id.into(), name: tool.into(), call: index, asked_ms: ended.ms, ..ToolCall::default() };
             self.trial.tools.push(ToolCall {
@@ -154,10 +163,10 @@ impl Builder {
             });
         }
         for id in ids {
-            self.add(agent, Kind::ToolResult, tool, 288, vec![Fact::Returned { id: id.into(), outcome }]);
+            self.add(agent, BlockKind::ToolResult, tool, 288, vec![Fact::Returned { id: id.into(), outcome }]);
         }
         if ids.is_empty() {
-            self.add(agent, Kind::Text, "text", 100, Vec::new());
+            self.add(agent, BlockKind::Text, "text", 100, Vec::new());
         }
         if ids.is_empty() && agent == 0 {
             let total_cost_usd = Some(self.trial.cost(Prices::built_in()).known);

@@ -1,6 +1,6 @@
 //! What `src/wire/wording.rs` assumes about the CLI's words, and the hooks that tell whether a tool ran.
 
-use agentfare::wire::{Fact, Kind, Outcome, label};
+use agentfare::api::{BlockKind, Fact, Outcome, label};
 use serde_json::json;
 
 use crate::desk::trials;
@@ -54,7 +54,11 @@ fn the_parts_of_a_request_are_told_by_their_words() {
         for wanted in [label::MEMORY, label::ENVIRONMENT, label::AGENTS, label::SKILLS, label::NOTIFICATION] {
             assert!(blocks.iter().any(|block| block.label == wanted), "{wanted} on {version}");
         }
-        assert_eq!(blocks.iter().filter(|block| block.kind == Kind::System).count(), 2, "the attribution is left out");
+        assert_eq!(
+            blocks.iter().filter(|block| block.kind == BlockKind::System).count(),
+            2,
+            "the attribution is left out"
+        );
         assert!(blocks.iter().any(|block| block.facts.contains(&Fact::Cap { places: 1 })));
         let outcomes: Vec<_> = trial.tools.iter().filter_map(|tool| tool.outcome).collect();
         assert_eq!(outcomes, [Outcome::Launched, Outcome::Capped, Outcome::Launched]);

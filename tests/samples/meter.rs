@@ -3,15 +3,15 @@
 use std::collections::HashMap;
 use std::io::Read;
 
-use agentfare::meter::{Cache, Meter, Prefix};
+use agentfare::api::{Assembler, Reader, RequestView, Size, Tokens, Usage, chain};
 use agentfare::pricing::Prices;
-use agentfare::wire::{Assembler, Reader, Size, Tokens, Usage, View, chain};
+use agentfare::tokens::{Cache, Meter, Prefix};
 use serde_json::Value;
 
 use crate::sample;
 
 /// Each message call of a recording, with the tokens that the API counted.
-fn calls(name: &str) -> Vec<(View, Tokens)> {
+fn calls(name: &str) -> Vec<(RequestView, Tokens)> {
     let lines = std::fs::read_to_string(sample(&format!("api/{name}.jsonl"))).unwrap();
     let call = |line: Value| {
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);

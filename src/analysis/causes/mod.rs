@@ -9,16 +9,16 @@ use rust_decimal::Decimal;
 
 pub use cause::{ByCause, Cause};
 
-use self::reading::Reading;
+use self::reading::CauseClassifier;
 use super::layout::{Layout, allocate, input_buckets};
-use crate::meter::Meter;
+use crate::api::{BlockKind, Tokens};
 use crate::pricing::{Prices, Rates};
+use crate::tokens::Meter;
 use crate::trial::{Role, Trial};
-use crate::wire::{Kind, Tokens};
 
 /// The priced part of a trial's cost, by cause.
 pub fn causes(trial: &Trial, prices: &Prices) -> ByCause<Decimal> {
-    let reading = Reading::of(trial);
+    let reading = CauseClassifier::of(trial);
     let mut histories: Vec<History> = trial.agents.iter().map(|_| History::default()).collect();
     let mut bill = Bill::default();
     for (index, call) in trial.calls.iter().enumerate() {
@@ -67,7 +67,7 @@ struct History {
 }
 
 impl History {
-    fn advance(&mut self, trial: &Trial, index: usize, reading: &Reading, prices: &Prices) {
+    fn advance(&mut self, trial: &Trial, index: usize, reading: &CauseClassifier, prices: &Prices) {
         let call = &trial.calls[index];
         let role = trial.agents[call.agent].role;
         let last = self.call.replace(index);
@@ -90,8 +90,8 @@ impl History {
         self.layout.truncate(if continues { request.kept } else { 0 });
         let blocks = if continues { request.added.iter().collect() } else { trial.blocks(index) };
         if last.is_none() && role == Role::Fork {
-            let brief = blocks.iter().rposition(|block| block.kind == Kind::Prompt || block.kind.is_output());
-            self.inherited = brief.filter(|&brief| blocks[brief].kind == Kind::Prompt).unwrap_or(blocks.len());
+            let brief = blocks.iter().rposition(|block| block.kind == BlockKind::Prompt || block.kind.is_output());
+            self.inherited = brief.filter(|&brief| blocks[brief].kind == BlockKind::Prompt).unwrap_or(blocks.len());
         }
         let meter = Meter::new(&call.model, prices);
         for block in blocks {

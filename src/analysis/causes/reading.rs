@@ -3,10 +3,10 @@
 use rustc_hash::FxHashMap;
 
 use super::{ByCause, Cause};
+use crate::api::{Block, BlockKind, Fact, Outcome, Size, is_agent_tool, unanswered};
 use crate::trial::{Role, ToolCall, Trial};
-use crate::wire::{Block, Fact, Kind, Outcome, Size, is_agent_tool, unanswered};
 
-pub struct Reading<'a> {
+pub struct CauseClassifier<'a> {
     trial: &'a Trial,
     tools: FxHashMap<&'a str, &'a ToolCall>,
     pub calls: Vec<Purpose>,
@@ -31,7 +31,7 @@ impl Purpose {
     }
 }
 
-impl<'a> Reading<'a> {
+impl<'a> CauseClassifier<'a> {
     pub fn of(trial: &'a Trial) -> Self {
         let mut calls = vec![Purpose::default(); trial.calls.len()];
         for tool in &trial.tools {
@@ -43,7 +43,8 @@ impl<'a> Reading<'a> {
             let has = |kind| unanswered(trial.new_blocks(index)).iter().any(|block| block.kind == kind);
             // A retry adds nothing to the request that it repeats.
             let repeated = call.request.as_ref().filter(|request| request.added.is_empty()).and_then(|same| same.base);
-            let woken = repeated.map_or(has(Kind::Notification) && !has(Kind::Prompt), |first| calls[first].woken);
+            let woken =
+                repeated.map_or(has(BlockKind::Notification) && !has(BlockKind::Prompt), |first| calls[first].woken);
             (calls[index].woken, calls[index].previous) = (woken, latest[call.agent]);
             if let Some(before) = latest[call.agent].map(|before| &mut calls[before]) {
                 before.waits = woken && !before.spawns && !before.works;
@@ -66,19 +67,19 @@ impl<'a> Reading<'a> {
             })
             .unwrap_or_default();
         match block.kind {
-            Kind::ToolUse => self.asked(&block.label, id),
-            Kind::ToolResult if !is_agent_tool(&block.label) => Cause::Work,
+            BlockKind::ToolUse => self.asked(&block.label, id),
+            BlockKind::ToolResult if !is_agent_tool(&block.label) => Cause::Work,
             // A shell job in the background ends with a notification too.
-            Kind::Notification if self.tools.get(id).is_some_and(|tool| !is_agent_tool(&tool.name)) => Cause::Work,
-            Kind::ToolResult | Kind::Notification => match outcome {
+            BlockKind::Notification if self.tools.get(id).is_some_and(|tool| !is_agent_tool(&tool.name)) => Cause::Work,
+            BlockKind::ToolResult | BlockKind::Notification => match outcome {
                 Some(Outcome::Launched) => Cause::Receipts,
                 Some(outcome) if outcome.is_error() => Cause::FailedSpawns,
                 _ => Cause::Reports,
             },
-            Kind::Text | Kind::Thinking if after_wait => Cause::WakeUps,
-            Kind::Text | Kind::Thinking => Cause::Work,
+            BlockKind::Text | BlockKind::Thinking if after_wait => Cause::WakeUps,
+            BlockKind::Text | BlockKind::Thinking => Cause::Work,
             _ if role == Role::Lead => Cause::LeadPrompt,
-            Kind::Prompt | Kind::Media => Cause::Briefs,
+            BlockKind::Prompt | BlockKind::Media => Cause::Briefs,
             _ => Cause::SubagentSetup,
         }
     }

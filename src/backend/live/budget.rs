@@ -13,9 +13,9 @@ use rust_decimal::Decimal;
 use rustc_hash::FxHashSet;
 
 use super::estimate::{Estimate, uncounted_part};
+use crate::api::{Charge, Tokens};
 use crate::pricing::{Bound, Cost, Prices, billing_day};
 use crate::trial::{Ending, Run};
-use crate::wire::{Charge, Tokens};
 
 pub const DEFAULT_BUDGET: Decimal = Decimal::ONE;
 /// Room for the error of the token estimate: 1.1.

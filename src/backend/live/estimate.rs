@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use crate::meter::{Meter, Prefix};
+use crate::api::{BlockKind, Charge, ParsedRequest, Size, Tokens};
 use crate::pricing::Prices;
+use crate::tokens::{Meter, Prefix};
 use crate::trial::Trial;
-use crate::wire::{Charge, Kind, Parsed, Size, Tokens};
 
 /// The estimate is low on repetitive text, so no text counts as fewer tokens than its bytes divided by this.
 const BYTES_PER_TOKEN: u64 = 4;
@@ -30,7 +30,7 @@ fn meter(model: &str) -> Meter {
 }
 
 impl Estimate {
-    pub fn of(request: &Parsed, trial: &Trial, agent: usize) -> Self {
+    pub fn of(request: &ParsedRequest, trial: &Trial, agent: usize) -> Self {
         let view = &request.view;
         let estimated = Prefix::of(meter(&view.model), 0, &view.blocks).tokens();
         let bytes: usize = request.texts.iter().map(|text| text.len()).sum();
@@ -58,7 +58,7 @@ impl Estimate {
 
     /// The output tokens of a response that has streamed text of this `size` and `bytes`, and has thought this long.
     pub fn output(&self, size: Size, bytes: u64, thought: Duration) -> u64 {
-        let streamed = meter(&self.uncached.model).content(Kind::Text, size).max(bytes / BYTES_PER_TOKEN);
+        let streamed = meter(&self.uncached.model).content(BlockKind::Text, size).max(bytes / BYTES_PER_TOKEN);
         streamed + ((thought.as_secs_f64() * THINKING_TOKENS_PER_S) as u64).min(self.max_tokens)
     }
 }
@@ -68,7 +68,8 @@ pub(super) fn uncounted_part(trial: &Trial, index: usize) -> Option<Charge> {
     let call = Some(&trial.calls[index]).filter(|call| !call.is_counted())?;
     let meter = meter(&call.model);
     let blocks = call.response.iter().flat_map(|response| &response.content).map(|said| said.block.to_string());
-    let tokens = |text: String| meter.content(Kind::Text, Size::of(&text)).max(text.len() as u64 / BYTES_PER_TOKEN);
+    let tokens =
+        |text: String| meter.content(BlockKind::Text, Size::of(&text)).max(text.len() as u64 / BYTES_PER_TOKEN);
     let input = if call.tokens().prompt() == 0 { Prefix::of(meter, 0, trial.blocks(index)).tokens() } else { 0 };
     let output = blocks.map(tokens).sum();
     Some(Charge::new(call.model.clone(), Tokens { cache_write_5m: input, output, ..Tokens::default() }))

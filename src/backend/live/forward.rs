@@ -4,42 +4,25 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::http::{HeaderMap, StatusCode, header};
-use bytes::Bytes;
 
 use super::upstream::{Upstream, strip_hop_headers};
-use crate::backend::{Exchange, Outlet};
-use crate::trial::Break;
-use crate::wire::emit;
+use crate::api::emit;
+use crate::gateway::{HttpExchange, ResponseSender, UpstreamEvent};
+use crate::trial::Disconnect;
 
 /// The headers that are stored with a response. Others can name the account.
 const STEER_RETRIES: [&str; 3] = ["retry-after", "retry-after-ms", "x-should-retry"];
 
-/// What passed, told before the client gets it, so that the record has cause before effect.
-#[derive(Debug)]
-pub enum Flow {
-    Chunk(Bytes),
-    /// The stream is over.
-    End(Option<Break>),
-    /// A response that is not a stream.
-    Whole {
-        status: u16,
-        headers: BTreeMap<String, String>,
-        body: Bytes,
-    },
-    /// The upstream points elsewhere. The client is not told, since it would follow around the gateway.
-    Redirect,
-}
-
-pub(super) async fn forward(upstream: Arc<Upstream>, exchange: Exchange, tell: impl Fn(Flow)) {
-    let Exchange { parts, body, mut outlet } = exchange;
+pub(super) async fn forward(upstream: Arc<Upstream>, exchange: HttpExchange, tell: impl Fn(UpstreamEvent)) {
+    let HttpExchange { parts, body, mut outlet } = exchange;
     let target = parts.uri.path_and_query().map_or("", |target| target.as_str());
     let sent = tokio::select! {
         sent = upstream.send(parts.method, target, parts.headers, body) => sent,
-        () = outlet.abandoned() => return tell(Flow::End(Some(Break::Abandoned))),
+        () = outlet.abandoned() => return tell(UpstreamEvent::End(Some(Disconnect::Abandoned))),
     };
     let mut response = match sent {
         Ok(response) if response.status().is_redirection() => {
-            tell(Flow::Redirect);
+            tell(UpstreamEvent::Redirect);
             return outlet.refuse(StatusCode::BAD_REQUEST, "the upstream redirects, and the credential never follows");
         }
         Ok(response) => response,
@@ -57,7 +40,7 @@ pub(super) async fn forward(upstream: Arc<Upstream>, exchange: Exchange, tell: i
             Ok(body) => upstream.scrub_error(body),
             Err(error) => return fail(&upstream, error, outlet, tell),
         };
-        tell(Flow::Whole { status: status.as_u16(), headers: stored(&headers), body: body.clone() });
+        tell(UpstreamEvent::Whole { status: status.as_u16(), headers: stored(&headers), body: body.clone() });
         outlet.begin(status, headers);
         return outlet.send(body);
     }
@@ -65,33 +48,33 @@ pub(super) async fn forward(upstream: Arc<Upstream>, exchange: Exchange, tell: i
     loop {
         let chunk = tokio::select! {
             chunk = response.chunk() => chunk,
-            () = outlet.abandoned() => return tell(Flow::End(Some(Break::Abandoned))),
+            () = outlet.abandoned() => return tell(UpstreamEvent::End(Some(Disconnect::Abandoned))),
         };
         match chunk {
             Ok(Some(bytes)) => {
                 let bytes = upstream.scrub(bytes);
-                tell(Flow::Chunk(bytes.clone()));
+                tell(UpstreamEvent::Chunk(bytes.clone()));
                 outlet.send(bytes);
             }
-            Ok(None) => return tell(Flow::End(None)),
+            Ok(None) => return tell(UpstreamEvent::End(None)),
             Err(error) => return fail(&upstream, error, outlet, tell),
         }
     }
 }
 
-fn fail(upstream: &Upstream, error: reqwest::Error, mut outlet: Outlet, tell: impl Fn(Flow)) {
+fn fail(upstream: &Upstream, error: reqwest::Error, mut outlet: ResponseSender, tell: impl Fn(UpstreamEvent)) {
     if error.is_connect() {
         // Nothing reached the upstream, so nothing is billed.
         let cause = anyhow::Error::new(error.without_url());
         let body = emit::error_body("api_error", &format!("agentfare: cannot reach {}: {cause:#}", upstream.host()));
-        tell(Flow::Whole {
+        tell(UpstreamEvent::Whole {
             status: StatusCode::BAD_GATEWAY.as_u16(),
             headers: BTreeMap::new(),
             body: body.to_string().into(),
         });
         return outlet.json(StatusCode::BAD_GATEWAY, &body);
     }
-    tell(Flow::End(Some(Break::Reset)));
+    tell(UpstreamEvent::End(Some(Disconnect::Reset)));
     outlet.begin(StatusCode::OK, HeaderMap::new());
     outlet.reset();
 }

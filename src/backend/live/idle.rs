@@ -1,8 +1,8 @@
 //! The time in which a recorded command waited for its user, which is no part of the work.
 
-use crate::backend::Arrival;
+use crate::api::{BlockKind, is_agent_tool, unanswered};
+use crate::gateway::MessageRequest;
 use crate::trial::{Role, Trial};
-use crate::wire::{Kind, is_agent_tool, unanswered};
 
 /// A shorter gap is the client's own work.
 const SHORTEST_WAIT_MS: u64 = 1000;
@@ -10,7 +10,7 @@ const SHORTEST_WAIT_MS: u64 = 1000;
 const TOOL_DURATIONS: &str = "x-claude-code-prev-tool-durations";
 
 /// How long the user was waited for before `arrival`, a request of `agent` that comes at `now_ms`.
-pub(super) fn wait_before(arrival: &Arrival, agent: usize, trial: &Trial, now_ms: u64) -> u64 {
+pub(super) fn wait_before(arrival: &MessageRequest, agent: usize, trial: &Trial, now_ms: u64) -> u64 {
     let header = |name| arrival.exchange.parts.headers.get(name).and_then(|value| value.to_str().ok());
     let is_interactive = header("user-agent").is_some_and(|client| client.contains("(external, cli"));
     let of_agents = trial.calls.iter().filter(|call| trial.agents[call.agent].role != Role::Side);
@@ -28,7 +28,7 @@ pub(super) fn wait_before(arrival: &Arrival, agent: usize, trial: &Trial, now_ms
         Role::Side => 0,
         _ if runs_elsewhere => 0,
         // What a round took beyond its tools' own time, it waited for permission.
-        _ if brings(Kind::ToolResult) => match header(TOOL_DURATIONS).filter(|_| is_interactive) {
+        _ if brings(BlockKind::ToolResult) => match header(TOOL_DURATIONS).filter(|_| is_interactive) {
             Some(list) => {
                 let durations =
                     list.split([',', ';']).filter_map(|entry| entry.rsplit('=').next()?.parse::<u64>().ok());
@@ -37,7 +37,7 @@ pub(super) fn wait_before(arrival: &Arrival, agent: usize, trial: &Trial, now_ms
             None => 0,
         },
         // The time before a program's first call is its start-up.
-        Role::Lead if brings(Kind::Prompt) && (is_interactive || of_agents.count() > 0) => quiet,
+        Role::Lead if brings(BlockKind::Prompt) && (is_interactive || of_agents.count() > 0) => quiet,
         _ => 0,
     };
     if wait >= SHORTEST_WAIT_MS { wait } else { 0 }

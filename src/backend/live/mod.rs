@@ -16,15 +16,16 @@ use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
-use super::{Arrival, Backend, Endpoint, Exchange, Input, Inputs, Recorder, Step, Written};
-use crate::trial::{Break, Call, Count, Ending, Response, Role};
-use crate::wire::{Assembler, Charges, Parsed, Progress, Usage};
+use crate::api::{Assembler, Charges, ParsedRequest, Progress, Usage};
+use crate::gateway::{
+    Endpoint, HttpExchange, Input, Inputs, MessageRequest, Recorder, Responder, UpstreamEvent, Written,
+};
+use crate::trial::{Call, Count, Disconnect, Ending, Response, Role};
 use budget::{Admission, Reservation};
 pub use budget::{Budget, DEFAULT_BUDGET, unpriced};
 use estimate::Estimate;
-pub use forward::Flow;
 use forward::forward;
-pub use upstream::{ANTHROPIC, Probe, Unreachable, Upstream};
+pub use upstream::{ANTHROPIC, Probe, Upstream};
 
 /// How much of a body that is not JSON is stored, in characters.
 const PAGE_EXCERPT: usize = 500;
@@ -35,7 +36,7 @@ const HELD_BACK: &str = "the budget held calls back, so the time is not known: a
 /// A request that has not been sent yet.
 struct Queued {
     agent: usize,
-    arrival: Arrival,
+    arrival: MessageRequest,
     estimate: Estimate,
 }
 
@@ -113,7 +114,7 @@ impl Live {
     }
 
     /// Sends the queued requests in order, as far as the budget has room.
-    fn send_queued(&mut self, recorder: &mut Recorder) -> Step {
+    fn send_queued(&mut self, recorder: &mut Recorder) -> Result<(), Ending> {
         self.queue.retain(|queued| !queued.arrival.exchange.outlet.is_abandoned());
         while self.stopped.is_none()
             && let Some(next) = self.queue.front()
@@ -156,7 +157,7 @@ impl Live {
         reservation: Reservation,
         response: Response,
         is_final: bool,
-    ) -> Step {
+    ) -> Result<(), Ending> {
         let (charges, count) = match response.status {
             300.. => (Charges::new(), Count::Measured),
             _ => bill(&response.message, &recorder.trial.calls[call], is_final),
@@ -175,7 +176,7 @@ impl Live {
         }
     }
 
-    fn take_chunk(&mut self, recorder: &mut Recorder, call: usize, bytes: bytes::Bytes) -> Step {
+    fn take_chunk(&mut self, recorder: &mut Recorder, call: usize, bytes: bytes::Bytes) -> Result<(), Ending> {
         let Some(stream) = self.in_flight.get_mut(&call) else { return Ok(()) };
         stream.count_output(self.now_ms);
         let progress = stream.assembler.push(bytes);
@@ -190,7 +191,7 @@ impl Live {
         if has_ended { self.end_stream(recorder, call, None) } else { Ok(()) }
     }
 
-    fn end_stream(&mut self, recorder: &mut Recorder, call: usize, broken: Option<Break>) -> Step {
+    fn end_stream(&mut self, recorder: &mut Recorder, call: usize, broken: Option<Disconnect>) -> Result<(), Ending> {
         let Some(InFlight { assembler, reservation, .. }) = self.in_flight.remove(&call) else { return Ok(()) };
         let (progress, assembled) = assembler.finish();
         self.note(recorder, call, progress);
@@ -203,7 +204,13 @@ impl Live {
         self.close(recorder, call, reservation, response, assembled.counted)
     }
 
-    fn take_whole(&mut self, recorder: &mut Recorder, call: usize, mut response: Response, body: &[u8]) -> Step {
+    fn take_whole(
+        &mut self,
+        recorder: &mut Recorder,
+        call: usize,
+        mut response: Response,
+        body: &[u8],
+    ) -> Result<(), Ending> {
         let Some(InFlight { mut reservation, .. }) = self.in_flight.remove(&call) else { return Ok(()) };
         recorder.trial.calls[call].begun_ms = Some(self.now_ms);
         let excerpt = |_| String::from_utf8_lossy(body).chars().take(PAGE_EXCERPT).collect::<String>().into();
@@ -216,13 +223,13 @@ impl Live {
             reservation.input_counted(charge);
         }
         let text = content.map(|content| content.to_string()).unwrap_or_default();
-        let output = reservation.estimate().output(crate::wire::Size::of(&text), text.len() as u64, Duration::ZERO);
+        let output = reservation.estimate().output(crate::api::Size::of(&text), text.len() as u64, Duration::ZERO);
         reservation.output_so_far(output);
         self.close(recorder, call, reservation, response, true)
     }
 }
 
-impl Backend for Live {
+impl Responder for Live {
     fn now_ms(&self) -> u64 {
         self.now_ms
     }
@@ -231,7 +238,7 @@ impl Backend for Live {
         self.now_ms = self.now_ms.max(instant.saturating_duration_since(self.began).as_millis() as u64);
     }
 
-    fn request(&mut self, recorder: &mut Recorder, agent: usize, arrival: Arrival) -> Step {
+    fn request(&mut self, recorder: &mut Recorder, agent: usize, arrival: MessageRequest) -> Result<(), Ending> {
         let model = &arrival.request.view.model;
         if !self.budget.has_price(model) {
             self.stopped.get_or_insert_with(|| Ending::Failed(unpriced(model)));
@@ -248,14 +255,14 @@ impl Backend for Live {
         recorder.fixture_answered(tool, self.now_ms);
     }
 
-    fn upstream(&mut self, recorder: &mut Recorder, call: usize, flow: Flow) -> Step {
+    fn upstream(&mut self, recorder: &mut Recorder, call: usize, flow: UpstreamEvent) -> Result<(), Ending> {
         match flow {
-            Flow::Chunk(bytes) => self.take_chunk(recorder, call, bytes),
-            Flow::End(broken) => self.end_stream(recorder, call, broken),
-            Flow::Whole { status, headers, body } => {
+            UpstreamEvent::Chunk(bytes) => self.take_chunk(recorder, call, bytes),
+            UpstreamEvent::End(broken) => self.end_stream(recorder, call, broken),
+            UpstreamEvent::Whole { status, headers, body } => {
                 self.take_whole(recorder, call, Response { status, headers, ..Response::default() }, &body)
             }
-            Flow::Redirect => {
+            UpstreamEvent::Redirect => {
                 self.take_whole(recorder, call, Response { status: 400, ..Response::default() }, b"redirected")?;
                 let why = "the upstream redirects, and the credential never follows: give --upstream the final address";
                 Err(Ending::Failed(why.to_owned()))
@@ -263,7 +270,7 @@ impl Backend for Live {
         }
     }
 
-    fn other(&mut self, recorder: &mut Recorder, exchange: Exchange, counted: Option<Parsed>) {
+    fn other(&mut self, recorder: &mut Recorder, exchange: HttpExchange, counted: Option<ParsedRequest>) {
         let (method, path) = (&exchange.parts.method, exchange.parts.uri.path());
         if Endpoint::of(method, path) == Endpoint::Unknown {
             let why = format!("{method} {path} was refused, since it could cost money that the budget cannot count");
@@ -272,7 +279,7 @@ impl Backend for Live {
         }
         let (inputs, request) = (self.inputs.clone(), counted.map(|request| request.view.fingerprint()));
         self.tasks.spawn(forward(self.upstream.clone(), exchange, move |flow| {
-            if let (Some(request), Flow::Whole { body, .. }) = (request, flow)
+            if let (Some(request), UpstreamEvent::Whole { body, .. }) = (request, flow)
                 && let Some(tokens) =
                     serde_json::from_slice(&body).ok().and_then(|body: Value| body["input_tokens"].as_u64())
             {
@@ -300,7 +307,7 @@ impl Backend for Live {
         }
         while let Some(&call) = self.in_flight.keys().next() {
             // The trial is saved whole in a moment, so a journal that cannot be written loses nothing.
-            let _ = self.end_stream(recorder, call, Some(Break::Abandoned));
+            let _ = self.end_stream(recorder, call, Some(Disconnect::Abandoned));
         }
         let trial = &mut recorder.trial;
         let first =

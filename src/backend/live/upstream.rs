@@ -12,10 +12,10 @@ use reqwest::Url;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::backend::Credential;
+use crate::api::{CREDENTIAL, Charges, SHORTEST_SECRET, Usage};
+use crate::claude::Credential;
 use crate::scenario::CUSTOM_HEADERS;
 use crate::trial::Route;
-use crate::wire::{CREDENTIAL, Charges, SHORTEST_SECRET, Usage};
 
 pub const ANTHROPIC: &str = "https://api.anthropic.com";
 const CONNECT_WAIT: Duration = Duration::from_secs(30);
@@ -45,16 +45,6 @@ pub struct Upstream {
     client: reqwest::Client,
     /// The models that have passed the preflight check, which a sweep would otherwise repeat at every point.
     checked_models: Mutex<Vec<String>>,
-}
-
-/// Marks an error as the upstream's and not the user's.
-#[derive(Debug)]
-pub struct Unreachable;
-
-impl std::fmt::Display for Unreachable {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        out.write_str("the upstream cannot be used")
-    }
 }
 
 /// What asking for a model showed.

@@ -1,6 +1,12 @@
 //! A recorded trial behind the real client, released in the recorded order and without the waiting.
 
-mod marks;
+mod matcher;
+mod mismatch;
+mod order;
+mod prompt_gate;
+mod release;
+mod remeter;
+pub mod serve;
 
 use std::collections::VecDeque;
 
@@ -9,18 +15,22 @@ use compact_str::CompactString;
 use rustc_hash::FxHashMap;
 use tokio::sync::oneshot;
 
-use super::cast::Cast;
-use super::follow::{self, awaited, mismatch};
-use super::outlet::Playback;
-use super::prompt::{Prompt, Turnstile};
-use super::remeter::Remeter;
-use super::{Arrival, Backend, Event, Exchange, Outlet, Recorder, RequestClass, Step, Written, answer_offline};
-use crate::clock::{Mark, recorded_order};
+use crate::api::{Charges, ParsedRequest};
+use crate::claude::HeldPrompt;
+use crate::gateway::{
+    HttpExchange, MessageRequest, Playback, Recorder, RequestClass, Responder, ResponseSender, TrialEvent, Written,
+    answer_offline,
+};
 use crate::trial::{Call, Count, Ending, Role, Trial};
-use crate::wire::{Charges, Parsed};
+use matcher::AgentMatcher;
+use mismatch::{awaited, mismatch};
+use order::ReplayEvent;
+use order::recorded_order;
+use prompt_gate::PromptGate;
+use remeter::Remeter;
 
 /// A call of the replay, by its index there, while its response is released.
-struct Playing {
+struct ReplayedCall {
     call: usize,
     playback: Playback,
     bill: (Charges, Count),
@@ -30,16 +40,16 @@ struct Playing {
 pub struct Replay<'a> {
     recording: &'a Trial,
     /// What is still to happen, for each lead.
-    orders: Vec<VecDeque<Mark>>,
-    cast: Cast<'a>,
+    orders: Vec<VecDeque<ReplayEvent>>,
+    cast: AgentMatcher<'a>,
     /// By the client's session id.
-    turnstiles: FxHashMap<CompactString, Turnstile>,
+    turnstiles: FxHashMap<CompactString, PromptGate>,
     /// The turn counts of each lead's results that no mark has claimed yet.
     printed: FxHashMap<usize, VecDeque<u32>>,
-    arrived: FxHashMap<usize, (usize, Arrival)>,
-    playing: FxHashMap<usize, Playing>,
+    arrived: FxHashMap<usize, (usize, MessageRequest)>,
+    playing: FxHashMap<usize, ReplayedCall>,
     held: FxHashMap<usize, oneshot::Sender<()>>,
-    abandoned: Vec<Outlet>,
+    abandoned: Vec<ResponseSender>,
     remeter: Remeter,
     now_ms: u64,
     writing: Option<Written>,
@@ -51,7 +61,7 @@ impl<'a> Replay<'a> {
     pub fn new(recording: &'a Trial, guards_prompts: bool) -> Self {
         let orders = recorded_order(recording).into_iter().map(VecDeque::from).collect();
         let (turnstiles, printed, arrived, playing, held, abandoned, remeter) = Default::default();
-        let cast = Cast::new(recording);
+        let cast = AgentMatcher::new(recording);
         Self {
             recording,
             orders,
@@ -70,17 +80,17 @@ impl<'a> Replay<'a> {
     }
 }
 
-impl Backend for Replay<'_> {
+impl Responder for Replay<'_> {
     fn now_ms(&self) -> u64 {
         self.now_ms
     }
 
-    fn request(&mut self, recorder: &mut Recorder, agent: usize, arrival: Arrival) -> Step {
+    fn request(&mut self, recorder: &mut Recorder, agent: usize, arrival: MessageRequest) -> Result<(), Ending> {
         let mut matched = self.cast.place(&recorder.trial, agent, &arrival.request);
         if let Ok(call) = matched
             && self.guards_prompts
         {
-            matched = follow::check_prompts(self.recording, call, &arrival.request).map(|()| call);
+            matched = mismatch::check_prompts(self.recording, call, &arrival.request).map(|()| call);
         }
         let original = match matched {
             Ok(original) => original,
@@ -112,14 +122,14 @@ impl Backend for Replay<'_> {
         }
     }
 
-    fn event(&mut self, recorder: &mut Recorder, event: Event) -> Step {
-        if let Event::Result(index) = event
+    fn event(&mut self, recorder: &mut Recorder, event: TrialEvent) -> Result<(), Ending> {
+        if let TrialEvent::Result(index) = event
             && let Some(result) = recorder.trial.results.iter().flatten().nth(index)
             && let Some(lead) = self.cast.part_of(result.agent)
         {
             self.printed.entry(lead).or_default().push_back(result.turns);
         }
-        follow::check_event(self.recording, recorder, event).map_err(Ending::Miss)
+        mismatch::check_event(self.recording, recorder, event).map_err(Ending::Miss)
     }
 
     fn class_of(&self, class: RequestClass) -> RequestClass {
@@ -129,12 +139,12 @@ impl Backend for Replay<'_> {
         if was_side { RequestClass::Side } else { class }
     }
 
-    fn prompt(&mut self, prompt: Prompt) {
-        let turnstile = self.turnstiles.entry(prompt.session.clone()).or_insert_with(|| Turnstile::new(&prompt));
+    fn prompt(&mut self, prompt: HeldPrompt) {
+        let turnstile = self.turnstiles.entry(prompt.session.clone()).or_insert_with(|| PromptGate::new(&prompt));
         turnstile.held = Some(prompt);
     }
 
-    fn other(&mut self, _recorder: &mut Recorder, exchange: Exchange, counted: Option<Parsed>) {
+    fn other(&mut self, _recorder: &mut Recorder, exchange: HttpExchange, counted: Option<ParsedRequest>) {
         answer_offline(exchange, counted.as_ref(), &self.recording.token_counts);
     }
 
@@ -175,9 +185,10 @@ impl Backend for Replay<'_> {
         let unasked = self.cast.to_come().chain(self.arrived.keys()).filter(is_needed).min();
         if let Some(&call) = unasked.filter(|_| trial.is_complete() || matches!(trial.ending, Ending::Error(_))) {
             let whose = format!("the client {} too soon", trial.ending);
-            trial.ending = Ending::Miss(mismatch(&whose, &awaited(self.recording, Mark::Request(call)), "nothing"));
+            trial.ending =
+                Ending::Miss(mismatch(&whose, &awaited(self.recording, ReplayEvent::Request(call)), "nothing"));
         }
-        if trial.settings["effort"] != self.recording.settings["effort"] && !trial.settings["effort"].is_null() {
+        if trial.settings.effort.is_some() && trial.settings.effort != self.recording.settings.effort {
             trial
                 .flags
                 .push("its effort is not the recorded one, and a replay cannot show what that changes".to_owned());

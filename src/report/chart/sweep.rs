@@ -6,7 +6,7 @@ use rust_decimal::prelude::ToPrimitive;
 
 use super::{Canvas, Drawn, GRID, INK, WIDE, colour, draw, fit, font, legend, legend_height, mesh, quantity, tick};
 use crate::report::sweep::BEST;
-use crate::study::{Axis, Cell, Sweep, stretches};
+use crate::sweep::{Axis, Cell, Sweep, stretches};
 
 const HEIGHT: u32 = 340;
 const LABEL_PIXELS: u32 = 56;

@@ -4,9 +4,9 @@ use plotters::prelude::*;
 
 use super::{INK, MUTED, axes, colour, draw, fit, font, legend, legend_height, mesh, quantity, text_width, tick};
 use crate::analysis::{CriticalPath, is_timed};
+use crate::api::{Outcome, is_agent_tool};
 use crate::report::text::{plain, plural};
 use crate::trial::{Count, Trial};
-use crate::wire::{Outcome, is_agent_tool};
 
 const LANE_PIXELS: u32 = 20;
 const MOST_LANES: usize = 64;
@@ -15,7 +15,7 @@ const MOST_CALLS: usize = 3000;
 
 /// What is drawn in a lane, in the order in which it is drawn.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Mark {
+enum TimelineMark {
     Call,
     Critical,
     Failed,
@@ -25,7 +25,7 @@ enum Mark {
     Result,
 }
 
-impl Mark {
+impl TimelineMark {
     fn entry(self) -> (&'static str, RGBColor) {
         match self {
             Self::Call => ("call", colour(4)),
@@ -40,13 +40,16 @@ impl Mark {
 }
 
 /// Each mark with its agent, start and end.
-fn marks(trial: &Trial) -> Vec<(Mark, usize, u64, u64)> {
-    let mut kinds = vec![Mark::Call; trial.calls.len()];
-    CriticalPath::of(trial).into_iter().flat_map(|path| path.calls).for_each(|call| kinds[call] = Mark::Critical);
+fn marks(trial: &Trial) -> Vec<(TimelineMark, usize, u64, u64)> {
+    let mut kinds = vec![TimelineMark::Call; trial.calls.len()];
+    CriticalPath::of(trial)
+        .into_iter()
+        .flat_map(|path| path.calls)
+        .for_each(|call| kinds[call] = TimelineMark::Critical);
     let calls =
         trial.calls.iter().zip(kinds).take(MOST_CALLS).filter(|(call, _)| is_timed(call)).map(|(call, kind)| {
             (
-                if call.failed() { Mark::Failed } else { kind },
+                if call.failed() { TimelineMark::Failed } else { kind },
                 call.agent,
                 call.sent.ms,
                 call.ended.unwrap_or(call.sent).ms,
@@ -55,13 +58,14 @@ fn marks(trial: &Trial) -> Vec<(Mark, usize, u64, u64)> {
     let tools =
         trial.tools.iter().filter(|tool| tool.call < MOST_CALLS && is_timed(&trial.calls[tool.call])).map(|tool| {
             let (mark, ended) = match tool.ended {
-                _ if tool.outcome.is_some_and(Outcome::is_refusal) => (Mark::Refusal, None),
-                _ if is_agent_tool(&tool.name) => (Mark::Spawn, None),
-                ended => (Mark::Tool, ended),
+                _ if tool.outcome.is_some_and(Outcome::is_refusal) => (TimelineMark::Refusal, None),
+                _ if is_agent_tool(&tool.name) => (TimelineMark::Spawn, None),
+                ended => (TimelineMark::Tool, ended),
             };
             (mark, trial.calls[tool.call].agent, tool.asked_ms, ended.map_or(tool.asked_ms, |ended| ended.ms))
         });
-    let results = trial.results.iter().flatten().map(|result| (Mark::Result, result.agent, result.at.ms, result.at.ms));
+    let results =
+        trial.results.iter().flatten().map(|result| (TimelineMark::Result, result.agent, result.at.ms, result.at.ms));
     let mut marks: Vec<_> = calls.chain(tools).chain(results).filter(|(_, agent, ..)| *agent < MOST_LANES).collect();
     marks.sort_unstable();
     marks
@@ -107,10 +111,10 @@ pub fn timeline(trial: &Trial, width: u32) -> Option<String> {
         for &(mark, agent, from, to) in &marks {
             let ((x, y), (until, _), style) = (at(agent, from), at(agent, to), mark.entry().1.filled());
             match mark {
-                Mark::Tool => canvas.draw(&Rectangle::new([(x, y + 3), (until.max(x + 3), y + 8)], style)),
-                Mark::Spawn => canvas.draw(&TriangleMarker::new((x, y + 7), 5, style)),
-                Mark::Refusal => canvas.draw(&Cross::new((x, y + 6), 3, style.stroke_width(2))),
-                Mark::Result => canvas.draw(&Circle::new((x, y - 2), 4, style)),
+                TimelineMark::Tool => canvas.draw(&Rectangle::new([(x, y + 3), (until.max(x + 3), y + 8)], style)),
+                TimelineMark::Spawn => canvas.draw(&TriangleMarker::new((x, y + 7), 5, style)),
+                TimelineMark::Refusal => canvas.draw(&Cross::new((x, y + 6), 3, style.stroke_width(2))),
+                TimelineMark::Result => canvas.draw(&Circle::new((x, y - 2), 4, style)),
                 // A pixel is left free, so that calls in a row can be counted.
                 _ => canvas.draw(&Rectangle::new([(x, y - 7), ((until - 1).max(x + 1), y + 3)], style)),
             }?;

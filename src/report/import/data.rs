@@ -8,12 +8,12 @@ use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use crate::analysis::{Part, Row, Spending, Split};
+use crate::analysis::{Row, Share, Spending, Split};
+use crate::api::Tokens;
 use crate::import::{Damage, Imported};
 use crate::report::json::{self, bound, rounded, usd};
 use crate::report::{Report, csv};
 use crate::trial::{Agent, Role};
-use crate::wire::Tokens;
 
 /// How many of the files that were passed over for one reason are named.
 const NAMED_FILES: usize = 10;
@@ -25,7 +25,7 @@ pub fn csv(report: &Report, spending: &Spending) -> String {
 /// The long lists have an item on each line, so that none of them is ever held as a tree of values.
 pub fn json(report: &Report, spending: &Spending, imported: &Imported) -> String {
     #[derive(Serialize)]
-    struct Document {
+    struct ImportJson {
         #[serde(flatten)]
         head: Value,
         rows: Vec<Box<RawValue>>,
@@ -47,13 +47,13 @@ pub fn json(report: &Report, spending: &Spending, imported: &Imported) -> String
     let rows = report.rows.par_iter().zip(&spending.splits).map(|(one, split)| line(row(one, split, report)));
     let subagents = (spending.splits.par_iter())
         .flat_map_iter(|split| split.subagents().map(move |(agent, part)| line(Subagent::of(agent, part, split))));
-    let document = Document { head, rows: rows.collect(), subagents: subagents.collect() };
+    let document = ImportJson { head, rows: rows.collect(), subagents: subagents.collect() };
     serde_json::to_string_pretty(&document).expect("a document is JSON") + "\n"
 }
 
 fn row(row: &Row, split: &Split, report: &Report) -> Value {
     let (mut row, delegated) = (json::row(row, report), split.delegated());
-    row["title"] = split.trial.settings["title"].clone();
+    row["title"] = split.trial.settings.title.clone().into();
     row["started"] = json!(split.trial.started);
     row["subagent_cost_usd"] = usd(delegated.cost.figure());
     row["subagent_cost_bound"] = bound(delegated.cost.bound).into();
@@ -61,7 +61,7 @@ fn row(row: &Row, split: &Split, report: &Report) -> Value {
 }
 
 fn summary(spending: &Spending) -> Value {
-    let parts = |parts: &BTreeMap<CompactString, Part>| {
+    let parts = |parts: &BTreeMap<CompactString, Share>| {
         parts.iter().map(|(name, part)| (name.as_str(), json!(Figures::of(part)))).collect::<Value>()
     };
     json!({
@@ -88,7 +88,7 @@ struct Subagent<'a> {
 }
 
 impl<'a> Subagent<'a> {
-    fn of(Agent { name, agent_type, description, role, .. }: &'a Agent, part: &Part, split: &Split<'a>) -> Self {
+    fn of(Agent { name, agent_type, description, role, .. }: &'a Agent, part: &Share, split: &Split<'a>) -> Self {
         Self { variant: &split.trial.variant, name, agent_type, start: *role, description, figures: Figures::of(part) }
     }
 }
@@ -111,7 +111,7 @@ struct StartUp {
 }
 
 impl Figures {
-    fn of(part: &Part) -> Self {
+    fn of(part: &Share) -> Self {
         Self {
             cost_usd: usd(part.cost.figure()),
             cost_bound: bound(part.cost.bound),

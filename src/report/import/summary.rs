@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use crate::analysis::{Part, Spending};
+use crate::analysis::{Share, Spending};
 use crate::import::Imported;
 use crate::pricing::{Bound, Cost, dollars};
 use crate::report::text::{count, list, or_unknown, plural, seconds, shorten};
@@ -36,7 +36,7 @@ fn heading(noun: &str, all: usize) -> String {
     if all > TOP { format!("{noun} (top {TOP} of {})", count(all as f64)) } else { noun.to_owned() }
 }
 
-fn share(part: &Part, spending: &Spending) -> String {
+fn share(part: &Share, spending: &Spending) -> String {
     let percent = |share: f64| match (part.cost.bound, spending.total.cost.bound) {
         (Bound::Exact, Bound::Exact) => format!("{:.0}%", share * 100.0),
         (_, Bound::Exact) => format!("≥ {:.0}%", (share * 100.0).floor()),
@@ -69,7 +69,7 @@ fn conversations(report: &Report, spending: &Spending, imported: &Imported) -> T
     table.without_empty_columns()
 }
 
-fn calls(part: &Part) -> String {
+fn calls(part: &Share) -> String {
     or_unknown(part.is_seen().then_some(part.calls as f64), count)
 }
 

@@ -4,15 +4,15 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::words::Words;
+use super::words::Descriptions;
+use crate::api::Tokens;
 use crate::pricing::{Cost, Prices};
 use crate::report::{self, Table, json};
-use crate::study::{Cell, Sweep};
-use crate::wire::Tokens;
+use crate::sweep::{Cell, Sweep};
 
 /// One variant at one point, with the fields that every command's rows have.
 #[derive(Serialize)]
-pub(super) struct Record<'a> {
+pub(super) struct PointRecord<'a> {
     point: IndexMap<&'a str, Value>,
     variant: &'a str,
     trials: usize,
@@ -29,14 +29,14 @@ pub(super) struct Record<'a> {
     fastest: bool,
 }
 
-pub(super) fn records(sweep: &Sweep) -> impl Iterator<Item = Record<'_>> {
+pub(super) fn records(sweep: &Sweep) -> impl Iterator<Item = PointRecord<'_>> {
     let cells = sweep.own().flat_map(|(point, _)| (0..sweep.variants.len()).map(move |variant| (point, variant)));
     cells.map(|(index, variant)| {
         let (point, absent) =
             (&sweep.points[index], Cell { cost: Cost::UNKNOWN, client_cost: Cost::UNKNOWN, ..Cell::default() });
         let cell = point.cells.get(variant).unwrap_or(&absent);
         let value = |label: &str| label.parse().map_or_else(|_| label.into(), Value::Number);
-        Record {
+        PointRecord {
             point: sweep.grid.place(index).map(|(axis, at)| (axis.key.as_str(), value(axis.label(at)))).collect(),
             variant: &sweep.variants[variant],
             trials: cell.trials,
@@ -55,7 +55,7 @@ pub(super) fn records(sweep: &Sweep) -> impl Iterator<Item = Record<'_>> {
     })
 }
 
-pub(super) fn csv(words: &Words, prices: &Prices) -> String {
+pub(super) fn csv(words: &Descriptions, prices: &Prices) -> String {
     let keys = words.sweep.grid.axes.iter().map(|axis| axis.key.as_str());
     let figures = ["time_s", "cost_usd", "results", "api_calls", "subagents", "cheapest", "fastest"];
     let mut table = Table::new("").left(keys).left(["variant"]).right(figures).left(["cost_bound", "source"]);

@@ -8,20 +8,20 @@ use serde_json::{Value, json};
 
 use super::{Format, Table};
 use crate::pricing::Prices;
-use crate::study::Sweep;
+use crate::sweep::Sweep;
 use crate::trial::FORMAT;
-use data::{Record, csv, records};
+use data::{PointRecord, csv, records};
 pub(super) use words::BEST;
-use words::Words;
+use words::Descriptions;
 
 pub fn render(sweep: &Sweep, prices: &Prices, format: Format) -> String {
     #[derive(Serialize)]
-    struct Document<'a> {
+    struct SweepJson<'a> {
         #[serde(flatten)]
         head: Value,
-        rows: Vec<Record<'a>>,
+        rows: Vec<PointRecord<'a>>,
     }
-    let words = Words { sweep };
+    let words = Descriptions { sweep };
     let sensitivity = (!sweep.sensitivity.is_empty()).then(|| words.sensitivity());
     match format {
         Format::Csv => csv(&words, prices),
@@ -39,7 +39,7 @@ pub fn render(sweep: &Sweep, prices: &Prices, format: Format) -> String {
                 "sensitivity": shifts.collect::<Value>(),
                 "notes": words.notes(prices),
             });
-            serde_json::to_string_pretty(&Document { head, rows: records(sweep).collect() }).unwrap_or_default() + "\n"
+            serde_json::to_string_pretty(&SweepJson { head, rows: records(sweep).collect() }).unwrap_or_default() + "\n"
         }
         _ => {
             let main = Table { notes: words.notes(prices), ..words.table() };

@@ -5,7 +5,7 @@ use indexmap::{IndexMap, IndexSet};
 use crate::pricing::Prices;
 use crate::report::text::{UNKNOWN, list, or_unknown, plural, seconds};
 use crate::report::{Table, provenance};
-use crate::study::{Point, Stretch, Sweep, break_even, stretches};
+use crate::sweep::{Point, Stretch, Sweep, break_even, stretches};
 use crate::trial::Run;
 
 /// By cost and by time.
@@ -14,11 +14,11 @@ const BETTER: [&str; 2] = ["cheaper", "faster"];
 /// A sentence names this many stretches at most.
 const MOST_STRETCHES: usize = 4;
 
-pub(super) struct Words<'a> {
+pub(super) struct Descriptions<'a> {
     pub sweep: &'a Sweep,
 }
 
-impl Words<'_> {
+impl Descriptions<'_> {
     fn name(&self, variant: Option<usize>) -> &str {
         variant.map_or(UNKNOWN, |variant| &self.sweep.variants[variant])
     }

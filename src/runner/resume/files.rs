@@ -13,8 +13,8 @@ use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::RUNS;
+use crate::api::{chain, hash};
 use crate::trial::{LogStart, Run};
-use crate::wire::{chain, hash};
 
 /// Names that hold no input, whether or not a `.gitignore` says so.
 const GENERATED: [&str; 4] = [".git", RUNS, "__pycache__", ".DS_Store"];

@@ -9,11 +9,11 @@ use regex::Regex;
 use serde_json::{Value, json};
 
 use super::files::FileHasher;
-use crate::client::{Origin, git};
+use crate::api::{hash, hash_of};
+use crate::claude::{Origin, git};
 use crate::runner::{Backend, Options};
 use crate::scenario::{CUSTOM_HEADERS, Scenario, Settings, Variant, without_nulls};
 use crate::trial::Identity;
-use crate::wire::{hash, hash_of};
 
 /// The keys that say how a trial is judged or described, and those that count through what they resolve to.
 const NOT_INPUTS: [&str; 6] = ["question", "finding", "expect", "tolerance", "timeout_s", "workspace"];

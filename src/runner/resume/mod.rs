@@ -10,9 +10,9 @@ use anyhow::{Result, ensure};
 
 use super::Options;
 use crate::analysis::judge_again;
+use crate::api::hash_of;
 use crate::scenario::Scenario;
 use crate::trial::{Identity, Provenance, Run, Store};
-use crate::wire::hash_of;
 use identity::identity;
 
 /// Where live runs go when they are given no folder.

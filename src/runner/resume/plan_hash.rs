@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use serde::Deserialize;
+
 use walkdir::WalkDir;
 
 use super::RUNS;
-use crate::scenario::{Expect, Scenario, Settings, Variant};
+use crate::api::{chain, hash, hash_of};
+use crate::scenario::{Scenario, Settings, Variant};
 use crate::trial::Run;
-use crate::wire::{chain, hash, hash_of};
 
 /// Whether `run` was made from `scenario`, or from one that differs only in keys that are no input.
 pub(super) fn matches(scenario: &Scenario, run: &Run) -> Result<bool> {
@@ -18,16 +18,12 @@ pub(super) fn matches(scenario: &Scenario, run: &Run) -> Result<bool> {
         let now = Settings { question, finding, ..variant.settings.clone() };
         // A variant that has not run yet has stored nothing, but mostly inherits the same time limit.
         let Some(own) = run.trials_of(&variant.name).next() else {
-            let other = run.trials.first().and_then(|trial| trial.settings["timeout_s"].as_u64());
-            return Settings {
-                timeout_s: other.and_then(|seconds| u32::try_from(seconds).ok()?.try_into().ok()),
-                ..now
-            };
+            return Settings { timeout_s: run.trials.first().and_then(|trial| trial.settings.timeout_s), ..now };
         };
         Settings {
-            timeout_s: Option::deserialize(&own.settings["timeout_s"]).unwrap_or_default(),
-            tolerance: own.settings["tolerance"].as_f64(),
-            expect: Expect::deserialize(&own.settings["expect"]).unwrap_or_default(),
+            timeout_s: own.settings.timeout_s,
+            tolerance: own.settings.tolerance,
+            expect: own.settings.expect(),
             ..now
         }
     };

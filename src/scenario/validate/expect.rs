@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 use super::names::{agent, known_agents};
-use super::{Checked, require};
+use super::{Validated, require};
 use crate::scenario::rule::{Specifier, ToolRule, Wildcard};
 use crate::scenario::tree::{is_misspelt, unknown};
 use crate::scenario::{Settings, Variant, Workspace};
@@ -18,7 +18,7 @@ const BUILT_IN_TOOLS: &str = "Agent AskUserQuestion Bash BashOutput CronCreate C
     TaskUpdate TeamCreate TeamDelete TodoWrite ToolSearch WebFetch WebSearch Workflow Write";
 
 /// `all` are the scenario's variants, since an expectation at the top can name what only one of them has.
-pub(super) fn tool_rules(variant: &Variant, all: &[Variant]) -> Checked {
+pub(super) fn tool_rules(variant: &Variant, all: &[Variant]) -> Validated {
     for (who, expect) in &variant.settings.expect.agents {
         let lists = [
             ("offered", &expect.offered),
@@ -138,7 +138,7 @@ fn defined_in_files(all: &[Variant], kind: &str) -> Vec<String> {
     };
     let in_folder = |folder: PathBuf| {
         let entries = WalkDir::new(folder.join(kind)).max_depth(2).into_iter().flatten();
-        entries.filter_map(|entry| name_of(entry.path(), &crate::wire::read_text(entry.path()).ok()?))
+        entries.filter_map(|entry| name_of(entry.path(), &crate::fs::read_text(entry.path()).ok()?))
     };
     let mut names = Vec::new();
     for variant in all {

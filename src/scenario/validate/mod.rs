@@ -11,27 +11,27 @@ use super::tree::unknown;
 use super::{Settings, Variant, Workspace, is_inside, is_reserved_variable};
 
 /// The key path of the mistake, and what is wrong.
-type Checked = Result<(), (Vec<String>, String)>;
+type Validated = Result<(), (Vec<String>, String)>;
 
 const MAX_TURNS: u32 = 10_000;
 const MAX_TOKENS: u32 = 2_000_000;
 const MAX_SCALE: f64 = 100.0;
 
-fn require(holds: bool, path: &[&str], message: impl FnOnce() -> String) -> Checked {
+fn require(holds: bool, path: &[&str], message: impl FnOnce() -> String) -> Validated {
     if holds { Ok(()) } else { Err((path.iter().map(|&part| part.to_owned()).collect(), message())) }
 }
 
-fn at_most<T: PartialOrd + std::fmt::Display>(value: T, limit: T, path: &[&str], what: &str) -> Checked {
+fn at_most<T: PartialOrd + std::fmt::Display>(value: T, limit: T, path: &[&str], what: &str) -> Validated {
     require(value <= limit, path, || format!("{value} {what} is past the limit of {limit}"))
 }
 
-fn scale(value: f64, path: &[&str]) -> Checked {
+fn scale(value: f64, path: &[&str]) -> Validated {
     require((1.0 / MAX_SCALE..=MAX_SCALE).contains(&value), path, || {
         format!("a scale must be from {} to {MAX_SCALE}", 1.0 / MAX_SCALE)
     })
 }
 
-pub(super) fn check(variant: &Variant, all: &[Variant]) -> Checked {
+pub(super) fn check(variant: &Variant, all: &[Variant]) -> Validated {
     let settings = &variant.settings;
     task(settings)?;
     places(variant)?;
@@ -68,7 +68,7 @@ pub(super) fn check(variant: &Variant, all: &[Variant]) -> Checked {
     settings.script.as_ref().map_or(Ok(()), |found| script::check(variant, found))
 }
 
-fn task(settings: &Settings) -> Checked {
+fn task(settings: &Settings) -> Validated {
     require(settings.variants.is_empty(), &["variants"], || {
         "a variant has no variants of its own: use `extends`".to_owned()
     })?;
@@ -90,7 +90,7 @@ fn task(settings: &Settings) -> Checked {
     at_most(settings.history_tokens, MAX_TOKENS, &["history_tokens"], "tokens")
 }
 
-fn places(variant: &Variant) -> Checked {
+fn places(variant: &Variant) -> Validated {
     let settings = &variant.settings;
     let folder = |path: &Path, key: &str| {
         require(variant.folder.join(path).is_dir(), &[key], || {
@@ -108,7 +108,7 @@ fn places(variant: &Variant) -> Checked {
     })
 }
 
-fn servers(settings: &Settings) -> Checked {
+fn servers(settings: &Settings) -> Validated {
     for (name, server) in &settings.mcp {
         let kinds = [!server.tools.is_empty(), server.command.is_some(), server.url.is_some()];
         require(kinds.iter().filter(|given| **given).count() == 1, &["mcp", name], || {

@@ -1,13 +1,13 @@
 //! Keys that pick out models, such as `[latency.models.haiku]`, and can match none.
 
-use super::{Checked, require};
+use super::{Validated, require};
 use crate::pricing::Prices;
 use crate::scenario::models::{FAMILIES, model_alias};
 use crate::scenario::tree::{is_misspelt, unknown};
 use crate::scenario::{Variant, names_model};
 
 /// `all` are the scenario's variants, since a key at the top can name a model that only one of them uses.
-pub(super) fn check(variant: &Variant, all: &[Variant]) -> Checked {
+pub(super) fn check(variant: &Variant, all: &[Variant]) -> Validated {
     let settings = &variant.settings;
     let check = |name: &str, path: &[&str]| {
         if FAMILIES.contains(&name) {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Checked, require};
+use super::{Validated, require};
 use crate::scenario::tree::{is_misspelt, unknown};
 use crate::scenario::{Settings, Variant, Workspace};
 
@@ -29,7 +29,7 @@ const COMMON_TOOLS: [&str; 13] = [
 const COMMON_EVENTS: &str = "Notification PermissionDenied PermissionRequest PostCompact PostToolUse PostToolUseFailure \
     PreCompact PreToolUse SessionEnd SessionStart Stop SubagentStart SubagentStop UserPromptSubmit";
 
-pub(super) fn hook_events(settings: &Settings) -> Checked {
+pub(super) fn hook_events(settings: &Settings) -> Validated {
     let known = || COMMON_EVENTS.split_whitespace();
     for event in settings.hooks.keys() {
         require(!is_misspelt(event, known()), &["hooks", event], || unknown("event", event, known()))?;
@@ -37,7 +37,7 @@ pub(super) fn hook_events(settings: &Settings) -> Checked {
     Ok(())
 }
 
-pub(super) fn tool_lists(settings: &Settings) -> Checked {
+pub(super) fn tool_lists(settings: &Settings) -> Validated {
     let list = |names: &[String], path: &[&str]| {
         let wrong = names.iter().enumerate().find_map(|(index, name)| Some((index, wrong_tool(settings, name)?)));
         wrong.map_or(Ok(()), |(index, message)| require(false, &[path, &[&index.to_string()]].concat(), || message))
@@ -75,7 +75,7 @@ pub(super) fn known_agents(settings: &Settings) -> impl Iterator<Item = &str> {
     settings.agents.keys().map(String::as_str).chain(BUILT_IN_AGENTS)
 }
 
-pub(super) fn agent(variant: &Variant, name: &str, path: &[&str]) -> Checked {
+pub(super) fn agent(variant: &Variant, name: &str, path: &[&str]) -> Validated {
     let settings = &variant.settings;
     let known = || known_agents(settings);
     // Agents can also come from files, plugins and the user's program, which only the CLI can list.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::names::{agent, wrong_tool};
-use super::{Checked, MAX_TOKENS, MAX_TURNS, at_most, require, scale};
+use super::{MAX_TOKENS, MAX_TURNS, Validated, at_most, require, scale};
 use crate::scenario::tree::{is_misspelt, unknown};
 use crate::scenario::{Items, Listed, Script, Settings, Step, Variant};
 
@@ -17,7 +17,7 @@ const MAX_TOOL_CALLS: usize = 1_000_000;
 const MAX_FILE_TOKENS: u64 = 200_000_000;
 const MAX_DEPTH: u32 = 100;
 
-pub(super) fn check(variant: &Variant, script: &Script) -> Checked {
+pub(super) fn check(variant: &Variant, script: &Script) -> Validated {
     let settings = &variant.settings;
     let items = script.item_total();
     let key = if script.item_count.is_some() { "item_count" } else { "items" };
@@ -34,7 +34,7 @@ pub(super) fn check(variant: &Variant, script: &Script) -> Checked {
         format!("there are only {prompts} prompts")
     })?;
     agent(variant, &script.delegate_to, &["script", "delegate_to"])?;
-    if let Some(model) = script.spawn.get("model").cloned().map(crate::wire::unquoted) {
+    if let Some(model) = script.spawn.get("model").cloned().map(crate::api::unquoted) {
         require(SPAWN_MODELS.contains(&model.as_str()), &["script", "spawn", "model"], || {
             format!("{}. An id belongs in `agents.NAME.model`", unknown("alias", &model, SPAWN_MODELS))
         })?;
@@ -74,7 +74,7 @@ fn list_fields(items: &Items) -> BTreeSet<&str> {
     tables.flatten().filter(|(_, value)| value.is_array()).map(|(name, _)| name.as_str()).collect()
 }
 
-fn step(settings: &Settings, step: &Step, path: &[&str]) -> Checked {
+fn step(settings: &Settings, step: &Step, path: &[&str]) -> Validated {
     if let Some(message) = wrong_tool(settings, &step.tool) {
         require(false, &[path, &["tool"]].concat(), || message)?;
     }

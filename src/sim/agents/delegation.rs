@@ -4,21 +4,22 @@ use std::rc::Rc;
 
 use compact_str::CompactString;
 
-use super::{Actor, Detail, Running, Sim, Step};
-use crate::backend::Spawn;
-use crate::backend::script::ToolUse;
-use crate::scenario::{Padded, Start, Subagents};
-use crate::sim::Frame;
+use super::agent::{Running, SimAgent};
+use super::{Detail, Sim};
+use crate::api::{Block, BlockKind, Fact, Outcome, Size, label};
+use crate::model::ToolUse;
+use crate::scenario::{PaddedText, Start, Subagents};
 use crate::sim::compose::{block, framed};
-use crate::sim::kit::Kit;
-use crate::sim::toolset::Rank;
-use crate::sim::word::{Way, Word};
-use crate::trial::{Ending, Notice, ResultMessage};
-use crate::wire::{Block, Fact, Kind, Outcome, Size, label};
+use crate::sim::profile::Overhead;
+use crate::sim::report::{Delivery, SubagentReport};
+use crate::sim::scope::Unmodelled;
+use crate::sim::setup::AgentSetup;
+use crate::sim::toolset::AgentKind;
+use crate::trial::{Ending, ResultMessage, Spawn, SubagentEnd};
 
 /// What a spawn asks for.
 #[derive(Clone, Debug)]
-pub(in crate::sim) struct Order {
+pub(in crate::sim) struct SpawnRequest {
     agent_type: CompactString,
     /// With its size.
     description: (CompactString, Size),
@@ -28,25 +29,31 @@ pub(in crate::sim) struct Order {
 }
 
 impl<'a> Sim<'a> {
-    fn order(&self, call: &ToolUse) -> Order {
+    fn order(&self, call: &ToolUse) -> SpawnRequest {
         let text = |key: &str| call.input.get(key).and_then(|value| value.as_str());
         let description = text("description").unwrap_or_default();
-        Order {
+        SpawnRequest {
             agent_type: text("subagent_type").unwrap_or_default().into(),
             description: (description.into(), Size::of(description)),
             model: text("model").map(Into::into),
             background: call.input.get("run_in_background").is_none_or(|wanted| wanted == true),
-            brief: self.composer.text(Kind::Prompt, label::PROMPT, text("prompt").unwrap_or_default()),
+            brief: self.composer.text(BlockKind::Prompt, label::PROMPT, text("prompt").unwrap_or_default()),
         }
     }
 
-    pub(super) fn spawn(&mut self, parent: usize, tool: usize, call: &ToolUse, kit: &Rc<Kit<'a>>) -> Step {
+    pub(super) fn spawn(
+        &mut self,
+        parent: usize,
+        tool: usize,
+        call: &ToolUse,
+        kit: &Rc<AgentSetup<'a>>,
+    ) -> Result<(), Unmodelled> {
         let (forks, enforced) =
             (self.settings.start == Start::Fork, self.settings.subagents == Some(Subagents::Foreground));
         let cap = self.settings.max_concurrent.map(|cap| cap.get() as usize).or(self.profile.max_concurrent);
         if let Some(places) = cap.filter(|&places| self.running >= places) {
-            let mut refusal =
-                self.result(kit.shape.frame(if enforced { Frame::CappedInForeground } else { Frame::Capped }), "");
+            let mut refusal = self
+                .result(kit.shape.frame(if enforced { Overhead::CappedInForeground } else { Overhead::Capped }), "");
             refusal.facts.push(Fact::Cap { places });
             self.come_back(parent, tool, refusal, Outcome::Capped);
             return Ok(());
@@ -61,18 +68,18 @@ impl<'a> Sim<'a> {
         let own_kit = if forks {
             kit.clone()
         } else {
-            self.composer.kit(depth, if background { Rank::Background } else { Rank::Foreground }, model)
+            self.composer.kit(depth, if background { AgentKind::Background } else { AgentKind::Foreground }, model)
         };
-        let mut child = Actor::new(own_kit, depth, Some((tool, described)));
+        let mut child = SimAgent::new(own_kit, depth, Some((tool, described)));
         if forks {
             // A fork continues its parent's request, with the one call that started it.
             let called = Fact::Called { id: call.id.clone() };
             child.said.extend(self.actors[parent].said.iter().rfind(|block| block.facts.contains(&called)).cloned());
             (child.last, child.files_read) = (self.actors[parent].last, self.actors[parent].files_read.clone());
             // That call gets a made-up result, whose words are in the brief's frame.
-            child.back.push(block(Kind::ToolResult, call.name.clone(), 0, Size::default()));
+            child.back.push(block(BlockKind::ToolResult, call.name.clone(), 0, Size::default()));
         }
-        child.back.push(framed(order.brief, kit.shape.frame_if(forks, Frame::ForkBrief)));
+        child.back.push(framed(order.brief, kit.shape.frame_if(forks, Overhead::ForkBrief)));
         let spawn = Spawn { id: call.id.clone(), parent, agent_type: order.agent_type, description };
         let agent = self.names.add_subagent(&mut self.trial, spawn, self.agenda.now_ms());
         self.trial.agents[agent].background = Some(background);
@@ -83,9 +90,9 @@ impl<'a> Sim<'a> {
                 parent,
                 tool,
                 self.result(
-                    kit.shape.frame(Frame::Launched)
-                        + kit.for_reader(Frame::LaunchedToReader)
-                        + kit.on_others(Frame::LaunchedOnOthers),
+                    kit.shape.frame(Overhead::Launched)
+                        + kit.for_reader(Overhead::LaunchedToReader)
+                        + kit.on_others(Overhead::LaunchedOnOthers),
                     "",
                 ),
                 Outcome::Launched,
@@ -96,27 +103,28 @@ impl<'a> Sim<'a> {
     }
 
     /// An agent has said `words` and called no tool, or has failed.
-    pub(super) fn end_turn(&mut self, agent: usize, words: Option<Padded>) -> Step {
+    pub(super) fn end_turn(&mut self, agent: usize, words: Option<PaddedText>) -> Result<(), Unmodelled> {
         let (at, actor) = (self.now(), &mut self.actors[agent]);
         let (Some((tool, description)), Some(parent)) = (actor.origin, self.trial.agents[agent].parent) else {
             return self.rest(words);
         };
-        let mut word = Word { tool, description, report: words, tools_used: std::mem::take(&mut actor.tools_used) };
+        let mut word =
+            SubagentReport { tool, description, report: words, tools_used: std::mem::take(&mut actor.tools_used) };
         self.running -= 1;
         (self.trial.agents[agent].ended_ms, self.trial.agents[agent].failed) = (Some(at.ms), word.report.is_none());
-        self.trial.notices.push(Notice { agent, tool: self.trial.tools[tool].id.clone(), at });
+        self.trial.notices.push(SubagentEnd { agent, tool: self.trial.tools[tool].id.clone(), at });
         if self.trial.agents[agent].background == Some(true) {
             self.actors[parent].mail.push(word);
             return if self.actors[parent].idle { self.wake() } else { Ok(()) };
         }
-        let size = self.actors[parent].hear(&mut word, Way::HandBack);
+        let size = self.actors[parent].hear(&mut word, Delivery::HandBack);
         let result = self.result(size, word.report.as_ref().map_or("", |report| report.head.as_str()));
         self.release(parent, tool, Some((result, if word.report.is_some() { Outcome::Done } else { Outcome::Failed })));
         self.proceed(parent)
     }
 
     /// The lead's turn ends with a result message.
-    fn rest(&mut self, words: Option<Padded>) -> Step {
+    fn rest(&mut self, words: Option<PaddedText>) -> Result<(), Unmodelled> {
         let lead = &mut self.actors[0];
         let (turns, model) = (1 + std::mem::take(&mut lead.turn_tools), &lead.kit.model);
         let Some(words) = words else {
@@ -133,9 +141,9 @@ impl<'a> Sim<'a> {
         }
     }
 
-    fn print(&mut self, turns: u32, words: Option<&Padded>) {
+    fn print(&mut self, turns: u32, words: Option<&PaddedText>) {
         let is_whole = self.detail == Detail::Whole;
-        let text = words.filter(|_| is_whole).map(Padded::text).unwrap_or_default();
+        let text = words.filter(|_| is_whole).map(PaddedText::text).unwrap_or_default();
         let (at, total_cost_usd) = (self.now(), self.spent.if_exact().filter(|_| is_whole));
         let result = ResultMessage {
             at,
@@ -149,22 +157,22 @@ impl<'a> Sim<'a> {
     }
 
     /// Notifications wake the lead. Each but the last gives an empty result.
-    fn wake(&mut self) -> Step {
+    fn wake(&mut self) -> Result<(), Unmodelled> {
         (1..self.actors[0].mail.len()).for_each(|_| self.print(0, None));
-        self.deliver(0, Way::WakeUp);
+        self.deliver(0, Delivery::WakeUp);
         self.request(0)
     }
 
-    pub(super) fn deliver(&mut self, agent: usize, way: Way) {
+    pub(super) fn deliver(&mut self, agent: usize, way: Delivery) {
         let actor = &mut self.actors[agent];
         for mut word in std::mem::take(&mut actor.mail) {
             let size = actor.hear(&mut word, way);
             let id = self.trial.tools[word.tool].id.clone();
             let mut notification =
-                block(Kind::Notification, CompactString::const_new(label::NOTIFICATION), word.tool as u64, size);
+                block(BlockKind::Notification, CompactString::const_new(label::NOTIFICATION), word.tool as u64, size);
             notification.facts.push(Fact::Notified { id, failed: word.report.is_none() });
             notification.facts.extend(word.report.iter().flat_map(|report| self.composer.seen(&report.head)));
-            match actor.back.last_mut().filter(|last| way == Way::Folded && last.kind == Kind::Notification) {
+            match actor.back.last_mut().filter(|last| way == Delivery::Folded && last.kind == BlockKind::Notification) {
                 // On a tool round they share one block, which matters to how far back the cache looks.
                 Some(shared) => {
                     shared.size = shared.size + notification.size;

@@ -1,25 +1,22 @@
 //! The loop itself: agents that send requests and take in their responses, in virtual time.
 
-mod actor;
+mod agent;
 mod delegation;
 mod rounds;
 
 use super::compose::{Composer, block};
 use super::memo::Memos;
+use super::profile::{Overhead, Profile};
 use super::scope::{Unmodelled, refuse_if};
-use super::toolset::Rank;
-use super::{Frame, Profile, Simulator};
-use crate::backend::Names;
-use crate::backend::script::{Phrasebook, Reply, Say, Scripted};
-use crate::clock::{Agenda, startup_ms};
+use super::simulator::Simulator;
+use super::toolset::AgentKind;
+use crate::api::{Block, BlockKind, Charge, Fact, Marker, Markers, label};
+use crate::model::{EventQueue, OutputBlock, Reply, ResponseCache, ScriptedModel, startup_ms};
 use crate::pricing::{Cost, Prices};
 use crate::scenario::{Auth, Script, Settings, Start, Subagents, Turn, Variant};
-use crate::trial::{Call, Count, Ending, Moment, Request, Role, Said, ToolCall, Trial};
-use crate::wire::{Block, Charge, Fact, Kind, Marker, Markers, label};
-use actor::{Actor, Running};
-pub(super) use delegation::Order;
-
-type Step = Result<(), Unmodelled>;
+use crate::trial::{AgentNames, Call, Count, Ending, Moment, Request, ResponseBlock, Role, ToolCall, Trial};
+use agent::SimAgent;
+pub(super) use delegation::SpawnRequest;
 
 /// How much of a trial is wanted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,7 +27,7 @@ pub enum Detail {
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Due {
+enum SimEvent {
     Block,
     /// The last block, if there is any, and with it the response.
     End,
@@ -47,11 +44,11 @@ pub(super) struct Sim<'a> {
     detail: Detail,
     memos: &'a Memos,
     composer: Composer<'a>,
-    model: Scripted<'a>,
-    agenda: Agenda<Due>,
+    model: ScriptedModel<'a>,
+    agenda: EventQueue<SimEvent>,
     trial: Trial,
-    names: Names,
-    actors: Vec<Actor<'a>>,
+    names: AgentNames,
+    actors: Vec<SimAgent<'a>>,
     turns: std::vec::IntoIter<Turn>,
     running: usize,
     spent: Cost,
@@ -64,7 +61,7 @@ impl<'a> Sim<'a> {
         simulator: &'a Simulator,
         variant: &'a Variant,
         script: &'a Script,
-        book: Phrasebook,
+        book: ResponseCache,
     ) -> Result<Self, Unmodelled> {
         let (&Simulator { profile, prices, detail, ref memos, .. }, settings) = (simulator, &variant.settings);
         let mut trial = Trial {
@@ -88,10 +85,10 @@ impl<'a> Sim<'a> {
             detail,
             memos,
             composer: Composer::new(variant, profile, memos)?,
-            model: Scripted::new(settings, script, prices, book),
-            agenda: Agenda::starting_at(startup_ms(&settings.latency)),
+            model: ScriptedModel::new(settings, script, prices, book),
+            agenda: EventQueue::starting_at(startup_ms(&settings.latency)),
             trial,
-            names: Names::default(),
+            names: AgentNames::default(),
             actors: Vec::with_capacity(agents),
             turns: settings.turns().into_iter(),
             running: 0,
@@ -100,20 +97,20 @@ impl<'a> Sim<'a> {
         })
     }
 
-    pub fn run(mut self) -> Result<(Trial, Phrasebook), Unmodelled> {
+    pub fn run(mut self) -> Result<(Trial, ResponseCache), Unmodelled> {
         let lead = self.names.add_root(&mut self.trial, Role::Lead, self.agenda.now_ms());
-        let kit = self.composer.kit(0, Rank::Lead, self.composer.model(self.settings.model.as_deref(), None));
-        self.actors.push(Actor::new(kit, 0, None));
+        let kit = self.composer.kit(0, AgentKind::Lead, self.composer.model(self.settings.model.as_deref(), None));
+        self.actors.push(SimAgent::new(kit, 0, None));
         self.prompt()?;
         while let Some((agent, due)) = self.agenda.advance() {
             match due {
-                Due::Block => self.say(agent),
-                Due::End => {
+                SimEvent::Block => self.say(agent),
+                SimEvent::End => {
                     self.say(agent);
                     self.proceed(agent)?;
                     self.end_response(agent)?;
                 }
-                Due::Fixture { tool } => self.release(agent, tool, None),
+                SimEvent::Fixture { tool } => self.release(agent, tool, None),
             }
             self.proceed(agent)?;
         }
@@ -128,19 +125,19 @@ impl<'a> Sim<'a> {
     }
 
     /// Gives the lead the user's next message, if there is one.
-    fn prompt(&mut self) -> Step {
+    fn prompt(&mut self) -> Result<(), Unmodelled> {
         let Some(turn) = self.turns.next() else { return Ok(()) };
         self.agenda.skip(turn.idle_ms);
         self.trial.idle_ms += turn.idle_ms;
         let lead = &mut self.actors[0];
-        lead.back.push(self.composer.words(Kind::Prompt, label::PROMPT, &turn.text));
+        lead.back.push(self.composer.words(BlockKind::Prompt, label::PROMPT, &turn.text));
         if lead.last.is_some() {
-            lead.remind(Frame::AfterPrompt);
+            lead.remind(Overhead::AfterPrompt);
         }
         self.request(0)
     }
 
-    fn request(&mut self, agent: usize) -> Step {
+    fn request(&mut self, agent: usize) -> Result<(), Unmodelled> {
         let (index, sent) = (self.trial.calls.len(), self.now());
         let actor = &mut self.actors[agent];
         let (base, kept) = actor.last.map_or((None, 0), |(call, blocks)| (Some(call), blocks));
@@ -180,8 +177,8 @@ impl<'a> Sim<'a> {
         self.record(index, &reply);
         reply.says[..reply.says.len().saturating_sub(1)]
             .iter()
-            .for_each(|(ms, _)| self.agenda.add(*ms, agent, Due::Block));
-        self.agenda.add(reply.ended_ms, agent, Due::End);
+            .for_each(|(ms, _)| self.agenda.add(*ms, agent, SimEvent::Block));
+        self.agenda.add(reply.ended_ms, agent, SimEvent::End);
         self.actors[agent].streaming = Some(reply.says.into_iter());
         Ok(())
     }
@@ -191,7 +188,11 @@ impl<'a> Sim<'a> {
         (call.begun_ms, call.ended) = (Some(reply.begun_ms), Some(Moment::at(reply.ended_ms)));
         call.charges.extend(reply.rejection.is_none().then(|| Charge::new(call.model.clone(), reply.tokens)));
         if self.detail == Detail::Whole {
-            let said = |(ms, say): &(u64, Say)| Said { at: Moment::at(*ms), block: say.block(), unfinished: false };
+            let said = |(ms, say): &(u64, OutputBlock)| ResponseBlock {
+                at: Moment::at(*ms),
+                block: say.block(),
+                unfinished: false,
+            };
             let response = reply.response(&self.trial, index);
             self.trial.calls[index].response.insert(response.into()).content = reply.says.iter().map(said).collect();
         } else if let Some(request) = call.request.as_mut().filter(|_| self.settings.start != Start::Fork) {
@@ -205,13 +206,13 @@ impl<'a> Sim<'a> {
     fn say(&mut self, agent: usize) {
         let actor = &mut self.actors[agent];
         match actor.streaming.as_mut().and_then(Iterator::next) {
-            Some((_, Say::Text(text))) => {
-                actor.said.push(self.composer.words(Kind::Text, label::RESPONSE, &text));
+            Some((_, OutputBlock::Text(text))) => {
+                actor.said.push(self.composer.words(BlockKind::Text, label::RESPONSE, &text));
                 actor.words = Some(text);
             }
-            Some((asked_ms, Say::Call(call))) => {
+            Some((asked_ms, OutputBlock::Call(call))) => {
                 let (id, name) = (call.id.clone(), call.name.clone());
-                let mut said = block(Kind::ToolUse, name.clone(), self.trial.tools.len() as u64, call.size);
+                let mut said = block(BlockKind::ToolUse, name.clone(), self.trial.tools.len() as u64, call.size);
                 said.facts.push(Fact::Called { id: id.clone() });
                 actor.said.push(said);
                 actor.note_use(&name);
@@ -229,7 +230,7 @@ impl<'a> Sim<'a> {
         }
     }
 
-    fn end_response(&mut self, agent: usize) -> Step {
+    fn end_response(&mut self, agent: usize) -> Result<(), Unmodelled> {
         let actor = &mut self.actors[agent];
         actor.streaming = None;
         let call = &self.trial.calls[actor.last.map_or(0, |(call, _)| call)];

@@ -2,19 +2,20 @@
 
 use std::ops::Add;
 
-use super::{Due, Running, Sim, Step};
-use crate::backend::script::{SEARCH_TOOL, ToolUse};
-use crate::clock::tool_ms;
+use super::agent::Running;
+use super::{Sim, SimEvent};
+use crate::api::{Block, BlockKind, Fact, Outcome, Size};
+use crate::model::{SEARCH_TOOL, ToolUse, tool_ms};
 use crate::sim::compose::block;
+use crate::sim::profile::Overhead;
+use crate::sim::report::Delivery;
 use crate::sim::scope::{READ, Unmodelled};
-use crate::sim::word::Way;
-use crate::sim::{Frame, tools};
+use crate::sim::tools;
 use crate::trial::ToolCall;
-use crate::wire::{Block, Fact, Kind, Outcome, Size};
 
 impl Sim<'_> {
     /// Starts the tools that may start, and sends the next request once all are back.
-    pub(super) fn proceed(&mut self, agent: usize) -> Step {
+    pub(super) fn proceed(&mut self, agent: usize) -> Result<(), Unmodelled> {
         while let actor = &mut self.actors[agent]
             && let Some((_, call)) = actor.queued.front()
         {
@@ -28,23 +29,23 @@ impl Sim<'_> {
             return Ok(());
         }
         // The view of a real request has them in the order in which they were asked for.
-        actor.back.sort_by_key(|block| (block.kind != Kind::ToolResult, block.exact));
+        actor.back.sort_by_key(|block| (block.kind != BlockKind::ToolResult, block.exact));
         if actor.last.is_some_and(|(call, _)| {
             self.trial.calls[call].request.as_ref().is_some_and(|request| request.base.is_none())
         }) {
             actor.back.extend(actor.kit.late.clone());
         }
-        actor.remind(Frame::AfterRound);
-        self.deliver(agent, Way::Folded);
+        actor.remind(Overhead::AfterRound);
+        self.deliver(agent, Delivery::Folded);
         self.request(agent)
     }
 
     /// A result of this size, whose text of the scenario's is `text`.
     pub(super) fn result(&self, size: Size, text: &str) -> Block {
-        Block { facts: self.composer.seen(text), ..block(Kind::ToolResult, "", 0, size) }
+        Block { facts: self.composer.seen(text), ..block(BlockKind::ToolResult, "", 0, size) }
     }
 
-    fn start(&mut self, agent: usize, tool: usize, call: &ToolUse) -> Step {
+    fn start(&mut self, agent: usize, tool: usize, call: &ToolUse) -> Result<(), Unmodelled> {
         let kit = self.actors[agent].kit.clone();
         let offered = kit
             .tool(&call.name)
@@ -60,18 +61,18 @@ impl Sim<'_> {
                 self.agenda.add(
                     self.agenda.now_ms() + tool_ms(fixture, &self.settings.latency),
                     agent,
-                    Due::Fixture { tool },
+                    SimEvent::Fixture { tool },
                 );
                 self.trial.tools[tool].fixture = true;
             }
             None if call.name == READ => {
                 let path = tools::path(call)?;
-                let file = tools::File::of(self.variant, path, call.file_tokens)?;
+                let file = tools::WorkspaceFile::of(self.variant, path, call.file_tokens)?;
                 let listing = || file.listing().map(|(size, text)| (self.result(size, text), Outcome::Done));
                 let (mut result, outcome) = self.memos.results.get((self.composer.watch, file.hash()), listing)?;
                 let (files, asked_by) = (&mut self.actors[agent].files_read, self.trial.tools[tool].call);
                 if kit.shape.shortens_rereads && *files.entry(tools::identity(path)).or_insert(asked_by) < asked_by {
-                    result.size = kit.shape.frame(Frame::Unchanged);
+                    result.size = kit.shape.frame(Overhead::Unchanged);
                 }
                 self.come_back(agent, tool, result, outcome);
             }
@@ -80,10 +81,10 @@ impl Sim<'_> {
                 let found = wanted.filter_map(|name| {
                     let definition =
                         self.composer.definition(name, kit.tool(name)?.fixture?, self.profile.max_found_description);
-                    Some(definition.size + kit.shape.frame(Frame::FoundTool))
+                    Some(definition.size + kit.shape.frame(Overhead::FoundTool))
                 });
                 self.come_back(agent, tool, self.result(found.fold(Size::default(), Add::add), ""), Outcome::Done);
-                self.actors[agent].remind(Frame::AfterSearch);
+                self.actors[agent].remind(Overhead::AfterSearch);
             }
             None => self.spawn(agent, tool, call, &kit)?,
         }

@@ -31,8 +31,9 @@ fn wanting(desk: &Desk, run: &str, then: &str) -> Command {
 #[test]
 fn a_download_that_breaks_off_leaves_no_cli_and_the_next_one_works() {
     let desk = desk();
-    wanting(&desk, "run", "echo no such version >&2; exit 1").exits(2).says("no such version");
-    wanting(&desk, "run", "head -c 60 cli.tgz > cut; mv cut cli.tgz").exits(2).says("cannot unpack");
+    wanting(&desk, "run", "echo code ETARGET, no such version >&2; exit 1").exits(2).says("no such version");
+    wanting(&desk, "run", "echo code ECONNREFUSED >&2; exit 1").exits(3).says("cannot be downloaded now");
+    wanting(&desk, "run", "head -c 60 cli.tgz > cut; mv cut cli.tgz").exits(3).says("cannot unpack");
     assert_eq!(ended(start(&mut wanting(&desk, "run", "kill -KILL $PPID"))).code, None);
     assert!(!desk.path("agentfare/claude/9.9.9").exists());
     wanting(&desk, "run", "").exits(0).says("whole");

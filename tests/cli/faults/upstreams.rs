@@ -1,6 +1,6 @@
 //! Upstreams that misbehave, and requests that are too large.
 
-use agentfare::trial::{Break, Count};
+use agentfare::trial::{Count, Disconnect};
 use serde_json::json;
 use tokio::runtime::Runtime;
 use wiremock::matchers::any;
@@ -103,7 +103,7 @@ fn a_reset_reaches_the_client_as_one_and_is_replayed_as_one() {
     let (desk, upstream) = (Desk::new(), Upstream::start(|_| Reply::Says(vec![text("Half"), Part::Cut])));
     upstream.record(&desk.run()).args(shell(&ask("Go."))).exits(18).says("Half");
     let call = trials(&desk.run()).remove(0).calls.remove(0);
-    assert_eq!((call.count, call.response.unwrap().broken), (Count::AtLeast, Some(Break::Reset)));
+    assert_eq!((call.count, call.response.unwrap().broken), (Count::AtLeast, Some(Disconnect::Reset)));
     agentfare().arg("replay").arg(desk.run()).args(shell(&ask("Go."))).exits(18).says("Half");
 }
 

@@ -1,0 +1,26 @@
+//! Small helpers for JSON values.
+
+use serde_json::Value;
+
+/// A text as it is, and anything else as JSON.
+pub fn unquoted(value: Value) -> String {
+    match value {
+        Value::String(text) => text,
+        other => other.to_string(),
+    }
+}
+
+/// Rewrites every string in `value`.
+pub fn rewrite_strings(value: &mut Value, rewrite: &impl Fn(&str) -> String) {
+    match value {
+        Value::String(text) => *text = rewrite(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| rewrite_strings(item, rewrite)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| rewrite_strings(field, rewrite)),
+        _ => {}
+    }
+}
+
+/// Lets stored records leave out fields that say nothing.
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

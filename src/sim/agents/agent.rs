@@ -1,0 +1,106 @@
+//! One agent, as the CLI keeps it.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use compact_str::CompactString;
+use rustc_hash::FxHashMap;
+
+use crate::api::{Block, BlockKind, Outcome, Size, label};
+use crate::model::{TimedBlocks, ToolUse};
+use crate::scenario::PaddedText;
+use crate::sim::compose::block;
+use crate::sim::profile::Overhead;
+use crate::sim::report::{Delivery, SubagentReport};
+use crate::sim::setup::AgentSetup;
+
+/// A tool that has started and not come back.
+pub(super) struct Running {
+    pub tool: usize,
+    /// Others may run beside it.
+    pub overlaps: bool,
+    /// A fixture's answer, which is known from the start.
+    pub answer: Option<(Block, Outcome)>,
+}
+
+/// One agent, under the same index as in the trial.
+pub(super) struct SimAgent<'a> {
+    pub kit: Rc<AgentSetup<'a>>,
+    pub depth: usize,
+    /// The spawn that started it, and the size of its description.
+    pub origin: Option<(usize, Size)>,
+    /// Its last call, and how many blocks that request had.
+    pub last: Option<(usize, usize)>,
+    /// The blocks of its response that are still to come. `None` once the stream has ended.
+    pub streaming: Option<<TimedBlocks as IntoIterator>::IntoIter>,
+    /// What its next request adds: its last response, then what has come back.
+    pub said: Vec<Block>,
+    pub back: Vec<Block>,
+    pub words: Option<PaddedText>,
+    pub queued: VecDeque<(usize, ToolUse)>,
+    pub busy: Vec<Running>,
+    pub mail: Vec<SubagentReport>,
+    pub idle: bool,
+    pub refused_calls: u32,
+    pub turn_tools: u32,
+    /// By a subagent and by its own subagents.
+    pub tools_used: Vec<CompactString>,
+    /// Those of its subagents that it has been told of, and how many of them by its last request.
+    pub tools_told: Vec<CompactString>,
+    pub told_before: usize,
+    /// By the hash of its path, the call that first asked for each.
+    pub files_read: FxHashMap<u64, usize>,
+}
+
+impl<'a> SimAgent<'a> {
+    pub fn new(kit: Rc<AgentSetup<'a>>, depth: usize, origin: Option<(usize, Size)>) -> Self {
+        let (last, streaming, said, back, words, queued, busy, mail, tools_used, tools_told, files_read) =
+            Default::default();
+        Self {
+            kit,
+            depth,
+            origin,
+            last,
+            streaming,
+            said,
+            back,
+            words,
+            queued,
+            busy,
+            mail,
+            idle: false,
+            refused_calls: 0,
+            turn_tools: 0,
+            tools_used,
+            tools_told,
+            told_before: 0,
+            files_read,
+        }
+    }
+
+    pub fn note_use(&mut self, tool: &CompactString) {
+        if self.depth > 0 && !self.tools_used.contains(tool) {
+            self.tools_used.push(tool.clone());
+        }
+    }
+
+    /// The size that `word` has for this agent. It lists a subagent's tools only if no earlier request has.
+    pub fn hear(&mut self, word: &mut SubagentReport, way: Delivery) -> Size {
+        word.tools_used.iter().for_each(|tool| self.note_use(tool));
+        word.tools_used.retain(|tool| !self.tools_told[..self.told_before].contains(tool));
+        for tool in &word.tools_used {
+            if !self.tools_told.contains(tool) {
+                self.tools_told.push(tool.clone());
+            }
+        }
+        word.size(way, &self.kit)
+    }
+
+    pub fn remind(&mut self, frame: Overhead) {
+        let size = self.kit.shape.frame(frame);
+        self.back.extend(
+            (size != Size::default())
+                .then(|| block(BlockKind::Context, CompactString::const_new(label::REMINDER), 0, size)),
+        );
+    }
+}

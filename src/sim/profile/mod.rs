@@ -1,0 +1,225 @@
+//! What one version of the CLI adds to requests: sizes and defaults, but none of its text.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::scope::PROFILED_TOOLS;
+use crate::api::Size;
+use crate::fs::{cache_folder, read_text};
+use crate::pricing::canonical_model;
+use crate::trial::METHOD;
+
+/// The first is the default.
+const SHIPPED: [(&str, &str); 2] =
+    [("2.1.358", include_str!("2.1.358.json")), ("2.1.294", include_str!("2.1.294.json"))];
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Profile {
+    pub claude: String,
+    /// The [`METHOD`] of the agentfare that measured it.
+    #[serde(default)]
+    pub method: u32,
+    /// How many subagents may run at once unless a scenario says otherwise. `None` if no cap was met.
+    pub max_concurrent: Option<usize>,
+    pub max_depth: usize,
+    /// How many characters of an MCP tool's description are sent, and how many if a search finds it. `None` if none
+    /// was cut.
+    pub max_description: Option<usize>,
+    pub max_found_description: Option<usize>,
+    /// Whose cache markers are for an hour under a subscription.
+    pub subscription: Lifetimes,
+    /// What each alias stands for. The empty one is the default model.
+    pub aliases: BTreeMap<String, String>,
+    /// By id. The empty one is any model that the CLI does not know.
+    pub models: BTreeMap<String, ModelProfile>,
+    pub shapes: Vec<PromptLayout>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Lifetimes {
+    pub lead: bool,
+    pub subagent: bool,
+    pub fork: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ModelProfile {
+    /// An index into the shapes.
+    pub shape: usize,
+    /// A context of more tokens than this is near enough to the window for the CLI to compact it.
+    pub context_limit: u64,
+    /// The size of one first message, which differs between models of one shape by how it describes the model.
+    pub opening: Size,
+}
+
+/// The CLI words its requests differently for different models. This is one such wording.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PromptLayout {
+    /// A hash of the `Agent` tool's definition, which tells when a wording has changed.
+    pub hash: u64,
+    /// Each built-in tool's definition, and what offering it adds to the first message.
+    pub tools: BTreeMap<String, (Size, Size)>,
+    /// The definition of `Bash` where `Glob` or `Grep` is offered too.
+    pub shell_beside_search: Size,
+    /// The tools that a lead is shown where a scenario lists none, and those of `tools` that an agent can then name.
+    pub shown_unlisted: BTreeSet<String>,
+    pub known_unlisted: BTreeSet<String>,
+    /// A file that an agent has read in an earlier round is not sent to it again.
+    pub shortens_rereads: bool,
+    /// The `opening` of the model that the frames were measured on.
+    pub opening: Size,
+    pub frames: BTreeMap<Overhead, Size>,
+}
+
+/// A piece of the CLI's own text. Its size leaves out whatever of the user's it holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Overhead {
+    FixtureTool,
+    AgentTool,
+    ForegroundAgentTool,
+    ForkAgentTool,
+    ForegroundForkAgentTool,
+    /// What the definition of `Bash` gains where tasks can run in the background.
+    BackgroundShell,
+    /// The first system block.
+    Identity,
+    /// Claude Code's own system prompt, and what it gains with the `Agent` tool and adds to the first message.
+    Preset,
+    PresetOnAgents,
+    PresetContext,
+    SubagentPrompt,
+    GeneralPurposePrompt,
+    LeadContext,
+    SubagentContext,
+    /// The list of agent types, which a subagent gets only with its second request.
+    AgentList,
+    LateAgentList,
+    /// The built-in agent that is listed only where files can be read or edited.
+    AgentListOnFiles,
+    /// What goes around CLAUDE.md.
+    Memory,
+    /// What follows each round of tool results, and each later prompt.
+    AfterRound,
+    AfterPrompt,
+    ForkBrief,
+    /// The result of reading a file again.
+    Unchanged,
+    /// The acknowledgement of a spawn in the background, and what it gains where the lead can read files.
+    Launched,
+    LaunchedToReader,
+    Capped,
+    CappedInForeground,
+    /// A report as a tool result, as a wake-up, and riding on a tool round.
+    HandBack,
+    WakeUp,
+    Folded,
+    /// What a notification gains where the lead can read files.
+    NotificationToReader,
+    /// The same three for a failure.
+    FailedHandBack,
+    FailedWakeUp,
+    FailedFolded,
+    /// What goes around the list of a subagent's tools in each of the three. Empty where there is no such list.
+    ToolsInHandBack,
+    ToolsInWakeUp,
+    ToolsInFolded,
+    /// Where a scenario lists no tools: those that have no entry here, for each kind of agent.
+    OtherToolsOfLead,
+    OtherToolsOfForegroundLead,
+    OtherToolsOfSoloLead,
+    OtherToolsInForeground,
+    OtherToolsInBackground,
+    /// The same under a subscription.
+    SubscribedToolsOfLead,
+    SubscribedToolsOfForegroundLead,
+    SubscribedToolsOfSoloLead,
+    SubscribedToolsInForeground,
+    SubscribedToolsInBackground,
+    /// What they add to the first message of each, to Claude Code's own prompt and to the `Agent` tool.
+    OtherContextOfLead,
+    OtherContextOfSoloLead,
+    OtherContextInForeground,
+    OtherContextInBackground,
+    OtherContextOnSubscription,
+    PresetOnOthers,
+    AgentToolOnOthers,
+    /// What they add to the acknowledgement of a spawn, to a report as a tool result, and to a notification.
+    LaunchedOnOthers,
+    HandBackOnOthers,
+    NotificationOnOthers,
+    /// What a tool search returns around each definition, and what follows its result.
+    FoundTool,
+    AfterSearch,
+    /// What goes around the list of a subagent's tools in a wake-up, for a lead that can search for tools.
+    ToolsToSearcher,
+}
+
+impl Overhead {
+    /// How many there are.
+    pub const COUNT: usize = 59;
+}
+
+impl PromptLayout {
+    /// A frame is missing only while the profile is being measured: [`Profile::of`] gives none that lacks one.
+    pub fn frame(&self, frame: Overhead) -> Size {
+        self.frames.get(&frame).copied().unwrap_or_default()
+    }
+
+    pub(super) fn frame_if(&self, applies: bool, frame: Overhead) -> Size {
+        if applies { self.frame(frame) } else { Size::default() }
+    }
+
+    fn is_whole(&self) -> bool {
+        self.frames.len() == Overhead::COUNT && PROFILED_TOOLS.iter().all(|tool| self.tools.contains_key(*tool))
+    }
+}
+
+impl Profile {
+    /// The profile of `version`, or the default one: shipped, or else stored by `agentfare profile`.
+    pub fn of(version: Option<&str>) -> Result<Self> {
+        let version = version.unwrap_or(SHIPPED[0].0);
+        let remedy = format!("measure one with `agentfare profile --claude {version}`, or use --backend mock");
+        let profile: Self = match SHIPPED.iter().find(|(shipped, _)| *shipped == version) {
+            Some((_, json)) => serde_json::from_str(json)?,
+            None => {
+                let json = read_text(&Self::path(version)?).ok();
+                let stored = json.and_then(|json| serde_json::from_str::<Self>(&json).ok());
+                let stored = stored.with_context(|| format!("sim has no profile of {version}: {remedy}"))?;
+                ensure!(stored.method == METHOD, "the profile of {version} is from another agentfare: {remedy}");
+                stored
+            }
+        };
+        ensure!(profile.is_whole(), "the profile of {version} is incomplete: {remedy}");
+        Ok(profile)
+    }
+
+    /// JSON with each size on one line.
+    pub fn to_json(&self) -> Result<String> {
+        let (lists, json) = (regex::Regex::new(r"\[[\[\]0-9,\s]+\]")?, serde_json::to_string_pretty(self)?);
+        Ok(format!(
+            "{}\n",
+            lists.replace_all(&json, |list: &regex::Captures| list[0].split_whitespace().collect::<String>())
+        ))
+    }
+
+    /// Where a measured profile is stored.
+    pub fn path(version: &str) -> Result<PathBuf> {
+        Ok(cache_folder()?.join(format!("profile-{version}.json")))
+    }
+
+    fn is_whole(&self) -> bool {
+        self.aliases.contains_key("")
+            && self.shapes.iter().all(PromptLayout::is_whole)
+            && self.models.contains_key("")
+            && self.models.values().all(|model| model.shape < self.shapes.len())
+    }
+
+    pub(super) fn model(&self, id: &str) -> ModelProfile {
+        let known = self.models.get(id).or_else(|| self.models.get(canonical_model(id).as_str()));
+        known.or(self.models.get("")).copied().unwrap_or_default()
+    }
+}

@@ -1,0 +1,155 @@
+//! The API's prompt cache: which tokens of a request are read, written or plain input.
+
+use rustc_hash::FxHashMap;
+
+use super::estimate::Meter;
+use crate::api::{Block, BlockKind, Marker, Tokens, chain};
+
+/// How many positions a read looks at, counting the breakpoint itself.
+const LOOK_BACK: usize = 20;
+const SHORT_LIFE_MS: u64 = 5 * 60_000;
+const LONG_LIFE_MS: u64 = 60 * 60_000;
+
+/// Running hashes and token counts of a request, which the next request of the conversation extends.
+#[derive(Clone, Debug)]
+pub struct Prefix {
+    meter: Meter,
+    settings: u64,
+    ends: Vec<End>,
+}
+
+/// The prefix that ends with one block.
+#[derive(Clone, Copy, Debug)]
+struct End {
+    hash: u64,
+    tokens: u64,
+    kind: BlockKind,
+    /// A run of tool calls, or of tool results, is one position. This is the index of its first block.
+    run: usize,
+}
+
+impl Prefix {
+    pub fn new(meter: Meter, settings: u64) -> Self {
+        Self { meter, settings, ends: Vec::with_capacity(16) }
+    }
+
+    /// The prefix of a whole request.
+    pub fn of<'a>(meter: Meter, settings: u64, blocks: impl IntoIterator<Item = &'a Block>) -> Self {
+        let mut prefix = Self::new(meter, settings);
+        blocks.into_iter().for_each(|block| prefix.push(block));
+        prefix
+    }
+
+    pub fn meter(&self) -> &Meter {
+        &self.meter
+    }
+
+    pub fn push(&mut self, block: &Block) {
+        self.push_counted(block, self.meter.block(self.ends.len(), block));
+    }
+
+    /// Adds a block whose tokens are known.
+    pub fn push_counted(&mut self, block: &Block, tokens: u64) {
+        let last = self.ends.last();
+        let before = last.map_or(self.meter.model, |end| end.hash);
+        let settings = if block.kind.is_preamble() { 0 } else { self.settings };
+        let in_run =
+            |end: &&End| end.kind == block.kind && matches!(block.kind, BlockKind::ToolUse | BlockKind::ToolResult);
+        self.ends.push(End {
+            // The API leaves deferred tools out of the prefix, so finding one breaks no cache.
+            hash: if block.kind == BlockKind::DeferredTool { before } else { chain(before, block.exact ^ settings) },
+            tokens: last.map_or(0, |end| end.tokens) + tokens,
+            kind: block.kind,
+            run: last.filter(in_run).map_or(self.ends.len(), |end| end.run),
+        });
+    }
+
+    pub fn blocks(&self) -> usize {
+        self.ends.len()
+    }
+
+    /// The size of the whole request.
+    pub fn tokens(&self) -> u64 {
+        self.ends.last().map_or(0, |end| end.tokens) + self.meter.tail()
+    }
+
+    /// The prefixes that a breakpoint at `block` can read, longest first.
+    fn within_reach(&self, block: usize) -> impl Iterator<Item = &End> {
+        let ends = &self.ends[..self.ends.len().min(block + 1)];
+        let mut positions = 0;
+        let mut run = usize::MAX;
+        ends.iter().rev().take_while(move |end| {
+            positions += usize::from(std::mem::replace(&mut run, end.run) != end.run);
+            positions <= LOOK_BACK
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Entry {
+    readable_ms: u64,
+    used_ms: u64,
+    life_ms: u64,
+}
+
+impl Entry {
+    fn is_alive(&self, now_ms: u64) -> bool {
+        now_ms < self.used_ms + self.life_ms
+    }
+}
+
+/// The cache of one account. It starts cold.
+#[derive(Debug, Default)]
+pub struct Cache {
+    entries: FxHashMap<u64, Entry>,
+}
+
+impl Cache {
+    /// Bills the input of a request sent at `sent_ms`. What it writes can be read once its response
+    /// has begun, a time that `begins_ms` works out from the bill.
+    pub fn bill(
+        &mut self,
+        prefix: &Prefix,
+        markers: &[Marker],
+        sent_ms: u64,
+        begins_ms: impl FnOnce(&Tokens) -> u64,
+    ) -> Tokens {
+        let readable = |end: &&End| {
+            self.entries.get(&end.hash).is_some_and(|entry| entry.readable_ms <= sent_ms && entry.is_alive(sent_ms))
+        };
+        let hit = markers.iter().rev().find_map(|marker| prefix.within_reach(marker.block).find(readable));
+        let read = hit.map_or(0, |end| end.tokens);
+        let marked = markers
+            .iter()
+            .filter_map(|marker| Some((prefix.ends.get(marker.block)?, marker.long)))
+            .filter(|(end, _)| end.tokens >= prefix.meter.cache_minimum);
+        let long_end = marked.clone().filter(|(_, long)| *long).fold(read, |most, (end, _)| most.max(end.tokens));
+        let cached_end = marked.clone().fold(long_end, |most, (end, _)| most.max(end.tokens));
+        let tokens = Tokens {
+            input: prefix.tokens() - cached_end,
+            output: 0,
+            cache_read: read,
+            cache_write_5m: cached_end - long_end,
+            cache_write_1h: long_end - read,
+        };
+
+        if let Some(entry) = hit.and_then(|end| self.entries.get_mut(&end.hash)) {
+            entry.used_ms = entry.used_ms.max(sent_ms);
+        }
+        let readable_ms = begins_ms(&tokens);
+        for (end, long) in marked {
+            let fresh =
+                Entry { readable_ms, used_ms: sent_ms, life_ms: if long { LONG_LIFE_MS } else { SHORT_LIFE_MS } };
+            let entry = self.entries.entry(end.hash).or_insert(fresh);
+            *entry = match entry.is_alive(sent_ms) {
+                true => Entry {
+                    readable_ms: entry.readable_ms.min(readable_ms),
+                    used_ms: entry.used_ms.max(sent_ms),
+                    life_ms: entry.life_ms.max(fresh.life_ms),
+                },
+                false => fresh,
+            };
+        }
+        tokens
+    }
+}
