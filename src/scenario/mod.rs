@@ -1,5 +1,6 @@
 //! Scenario files: from TOML to validated variants and fixture data.
 
+mod calibration;
 mod expect;
 mod filler;
 mod fixture;
@@ -21,6 +22,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
+pub use calibration::{Calibration, Fitted, ModelFigures, ToolFigures, WorkFigures};
 pub use expect::{Expect, ExpectOfAgent, ExpectedEnding, Figure, Range};
 pub use filler::PaddedText;
 pub use fixture::{Answer, Case, Fixture};
