@@ -12,7 +12,7 @@ use crate::api::ParsedRequest;
 pub struct HttpExchange {
     pub parts: Parts,
     pub body: Bytes,
-    pub outlet: ResponseSender,
+    pub response_sender: ResponseSender,
 }
 
 /// A call to the Messages API.

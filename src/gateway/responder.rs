@@ -23,7 +23,7 @@ pub trait Responder: Send {
     /// The input that is about to be handled arrived at `instant`.
     fn arrived_at(&mut self, _instant: Instant) {}
 
-    fn request(&mut self, recorder: &mut Recorder, agent: usize, arrival: MessageRequest) -> Result<(), Ending>;
+    fn request(&mut self, recorder: &mut Recorder, agent: usize, incoming: MessageRequest) -> Result<(), Ending>;
 
     fn fixture(&mut self, recorder: &mut Recorder, tool: usize, release: oneshot::Sender<()>);
 
@@ -64,7 +64,7 @@ pub trait Responder: Send {
 pub fn answer_offline(exchange: HttpExchange, counted: Option<&ParsedRequest>, recorded: &[(u64, u64)]) {
     let Some(view) = counted.map(|request| &request.view) else {
         return exchange
-            .outlet
+            .response_sender
             .refuse(StatusCode::NOT_FOUND, &format!("{} needs a live upstream", exchange.parts.uri.path()));
     };
     let estimate = || Prefix::of(Meter::new(&view.model, Prices::built_in()), 0, &view.blocks).tokens();
@@ -72,5 +72,5 @@ pub fn answer_offline(exchange: HttpExchange, counted: Option<&ParsedRequest>, r
         .iter()
         .find(|(request, _)| *request == view.fingerprint())
         .map_or_else(estimate, |(_, tokens)| *tokens);
-    exchange.outlet.json(StatusCode::OK, &serde_json::json!({"input_tokens": tokens}));
+    exchange.response_sender.json(StatusCode::OK, &serde_json::json!({"input_tokens": tokens}));
 }

@@ -100,15 +100,15 @@ fn content_type(kind: &'static str) -> HeaderMap {
 /// Sends a response piece by piece, or in one body at its end if the client did not ask for a stream.
 #[derive(Debug)]
 pub struct Playback {
-    outlet: ResponseSender,
+    response_sender: ResponseSender,
     pub response: Response,
     pub streams: bool,
     begun: bool,
 }
 
 impl Playback {
-    pub fn new(outlet: ResponseSender, response: Response, stream: bool) -> Self {
-        Self { outlet, streams: stream && response.status == 200, response, begun: false }
+    pub fn new(response_sender: ResponseSender, response: Response, stream: bool) -> Self {
+        Self { response_sender, streams: stream && response.status == 200, response, begun: false }
     }
 
     fn begin(&mut self, kind: &'static str) {
@@ -117,28 +117,33 @@ impl Playback {
             Some((HeaderName::try_from(name).ok()?, HeaderValue::try_from(value).ok()?))
         };
         headers.extend(self.response.headers.iter().filter_map(stored));
-        self.outlet.begin(StatusCode::from_u16(self.response.status).unwrap_or(StatusCode::BAD_GATEWAY), headers);
+        self.response_sender
+            .begin(StatusCode::from_u16(self.response.status).unwrap_or(StatusCode::BAD_GATEWAY), headers);
     }
 
     fn event(&mut self, event: String) -> Written {
         if !std::mem::replace(&mut self.begun, true) {
             self.begin("text/event-stream");
             if self.response.message.is_object() {
-                self.outlet.send(emit::start(&self.response.message));
+                self.response_sender.send(emit::start(&self.response.message));
             }
         }
-        self.outlet.send_with_receipt(event)
+        self.response_sender.send_with_receipt(event)
     }
 
-    fn revealed(&self, index: usize, locals: &Placeholders) -> Value {
+    fn revealed(&self, index: usize, placeholders: &Placeholders) -> Value {
         let mut block = self.response.content[index].block.clone();
-        rewrite_strings(&mut block, &|text| locals.reveal(text));
+        rewrite_strings(&mut block, &|text| placeholders.reveal(text));
         block
     }
 
-    pub fn block(&mut self, index: usize, locals: &Placeholders) {
+    pub fn block(&mut self, index: usize, placeholders: &Placeholders) {
         if self.streams {
-            self.event(emit::block(index, &self.revealed(index, locals), !self.response.content[index].unfinished));
+            self.event(emit::block(
+                index,
+                &self.revealed(index, placeholders),
+                !self.response.content[index].unfinished,
+            ));
         }
     }
 
@@ -149,32 +154,32 @@ impl Playback {
     }
 
     /// Ends the response. If it was the client that hung up, the connection is returned, to be held until it does so again.
-    pub fn end(mut self, locals: &Placeholders) -> Option<ResponseSender> {
+    pub fn end(mut self, placeholders: &Placeholders) -> Option<ResponseSender> {
         if self.response.broken == Some(Disconnect::Abandoned) {
-            return Some(self.outlet);
+            return Some(self.response_sender);
         }
         if self.streams {
             let error = self.response.error.as_ref().map(emit::error_event);
             self.event(error.unwrap_or_else(|| if self.response.cut { String::new() } else { emit::stop() }));
         } else {
             self.begin("application/json");
-            let content = (0..self.response.content.len()).map(|index| self.revealed(index, locals));
-            self.outlet.send(match &self.response.message {
+            let content = (0..self.response.content.len()).map(|index| self.revealed(index, placeholders));
+            self.response_sender.send(match &self.response.message {
                 Value::String(page) => page.clone(),
                 message if self.response.status == 200 => emit::whole(message, content),
                 error => error.to_string(),
             });
         }
         if self.response.broken == Some(Disconnect::Reset) {
-            self.outlet.reset();
+            self.response_sender.reset();
         }
         None
     }
 
     /// Sends everything at once.
-    pub fn all(mut self, locals: &Placeholders) {
-        (0..self.response.content.len()).for_each(|index| self.block(index, locals));
+    pub fn all(mut self, placeholders: &Placeholders) {
+        (0..self.response.content.len()).for_each(|index| self.block(index, placeholders));
         self.usage();
-        self.end(locals);
+        self.end(placeholders);
     }
 }

@@ -45,14 +45,14 @@ pub struct Gateway {
 
 impl Gateway {
     /// Listens on `port`, or on a free one if that is 0. `routes` are served beside the API.
-    pub async fn start(port: u16, desk: GatewayConfig, routes: Router) -> Result<Self> {
+    pub async fn start(port: u16, config: GatewayConfig, routes: Router) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
             .await
             .with_context(|| format!("cannot listen on port {port}"))?;
         let url = format!("http://{}", listener.local_addr()?);
-        let desk = Arc::new(desk);
-        let api = axum::handler::Handler::with_state(exchange, desk.clone());
-        let app = routes.fallback_service(api).layer(middleware::from_fn_with_state(desk, admit));
+        let config = Arc::new(config);
+        let api = axum::handler::Handler::with_state(exchange, config.clone());
+        let app = routes.fallback_service(api).layer(middleware::from_fn_with_state(config, admit));
         // Without this, a small event waits for the acknowledgement of the one before.
         let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
         Ok(Self { url, server: tokio::spawn(async { drop(axum::serve(listener, app).await) }) })
@@ -69,17 +69,17 @@ fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
 }
 
-async fn admit(State(desk): State<Arc<GatewayConfig>>, request: Request, next: Next) -> Response {
+async fn admit(State(config): State<Arc<GatewayConfig>>, request: Request, next: Next) -> Response {
     let headers = request.headers();
     let bearer = header(headers, header::AUTHORIZATION.as_str()).and_then(|value| value.strip_prefix("Bearer "));
     let shown = [header(headers, "x-api-key"), bearer];
-    match &desk.admits {
+    match &config.admits {
         // Older CLI versions see whether the server is there, with no credential.
         _ if request.method() == Method::HEAD => StatusCode::OK.into_response(),
         Some(credential) if !shown.contains(&Some(credential.secret())) => {
-            let (outlet, head) = ResponseSender::new();
+            let (response_sender, head) = ResponseSender::new();
             let variable = credential.kind.variable();
-            outlet.refuse(
+            response_sender.refuse(
                 StatusCode::UNAUTHORIZED,
                 &format!("use the stand-in credential that agentfare has put in {variable}"),
             );
@@ -89,11 +89,11 @@ async fn admit(State(desk): State<Arc<GatewayConfig>>, request: Request, next: N
     }
 }
 
-async fn exchange(State(desk): State<Arc<GatewayConfig>>, request: Request) -> Response {
+async fn exchange(State(config): State<Arc<GatewayConfig>>, request: Request) -> Response {
     let (parts, body) = request.into_parts();
-    let (outlet, head) = ResponseSender::new();
+    let (response_sender, head) = ResponseSender::new();
     let Ok(body) = axum::body::to_bytes(body, MAX_REQUEST_BYTES).await else {
-        outlet.refuse(
+        response_sender.refuse(
             StatusCode::PAYLOAD_TOO_LARGE,
             &format!("the request is past the limit of {} MiB", MAX_REQUEST_BYTES >> 20),
         );
@@ -101,7 +101,7 @@ async fn exchange(State(desk): State<Arc<GatewayConfig>>, request: Request) -> R
     };
     let endpoint = Endpoint::of(&parts.method, parts.uri.path());
     match endpoint {
-        Endpoint::Messages => match desk.reader.read(&body) {
+        Endpoint::Messages => match config.reader.read(&body) {
             Ok(request) => {
                 let said = |name| header(&parts.headers, name).map(Into::into);
                 let agent = said("x-claude-code-agent-id");
@@ -113,17 +113,19 @@ async fn exchange(State(desk): State<Arc<GatewayConfig>>, request: Request) -> R
                     parent: said("x-claude-code-parent-agent-id"),
                     agent_type: said("x-claude-code-agent-type"),
                 };
-                (desk.take)(Input::Message(Box::new(MessageRequest {
+                (config.take)(Input::Message(Box::new(MessageRequest {
                     sender,
                     request,
-                    exchange: HttpExchange { parts, body, outlet },
+                    exchange: HttpExchange { parts, body, response_sender },
                 })));
             }
-            Err(error) => outlet.refuse(StatusCode::BAD_REQUEST, &format!("this is not a Messages request: {error}")),
+            Err(error) => {
+                response_sender.refuse(StatusCode::BAD_REQUEST, &format!("this is not a Messages request: {error}"))
+            }
         },
         _ => {
-            let counted = if endpoint == Endpoint::CountTokens { desk.reader.read(&body).ok() } else { None };
-            (desk.take)(Input::Other(Box::new((HttpExchange { parts, body, outlet }, counted))));
+            let counted = if endpoint == Endpoint::CountTokens { config.reader.read(&body).ok() } else { None };
+            (config.take)(Input::Other(Box::new((HttpExchange { parts, body, response_sender }, counted))));
         }
     }
     respond(head).await

@@ -16,12 +16,12 @@ pub struct Session<'a> {
     pub recorder: Recorder,
     backend: Box<dyn Responder + 'a>,
     /// Requests whose agent the client has yet to announce.
-    unplaced: Vec<MessageRequest>,
+    unidentified: Vec<MessageRequest>,
 }
 
 impl<'a> Session<'a> {
     pub fn new(recorder: Recorder, backend: Box<dyn Responder + 'a>) -> Self {
-        Self { recorder, backend, unplaced: Vec::new() }
+        Self { recorder, backend, unidentified: Vec::new() }
     }
 
     /// Takes inputs until the client is over, the backend ends the trial or `limit` has passed.
@@ -58,9 +58,9 @@ impl<'a> Session<'a> {
     async fn take(&mut self, input: Input) -> Result<(), Ending> {
         let (recorder, backend) = (&mut self.recorder, &mut self.backend);
         match input {
-            Input::Message(mut arrival) => {
-                arrival.sender.class = arrival.sender.class.map(|class| backend.class_of(class));
-                self.unplaced.push(*arrival);
+            Input::Message(mut incoming) => {
+                incoming.sender.class = incoming.sender.class.map(|class| backend.class_of(class));
+                self.unidentified.push(*incoming);
             }
             Input::Other(other) => backend.other(recorder, other.0, other.1),
             Input::Client(ClientEvent::Observed) => drop(recorder.trial.results.get_or_insert_default()),
@@ -83,15 +83,15 @@ impl<'a> Session<'a> {
                 recorder.trial.idle_ms += ms;
                 backend.pause(ms);
             }
-            Input::Upstream(call, flow) => backend.upstream(recorder, call, flow)?,
+            Input::Upstream(call, event) => backend.upstream(recorder, call, event)?,
             Input::Counted(request, tokens) => recorder.trial.token_counts.push((request, tokens)),
             Input::Tick => {}
             Input::Over(ending) => return Err(ending.or(recorder.ending.take()).unwrap_or(Ending::Completed)),
         }
-        for arrival in std::mem::take(&mut self.unplaced) {
-            match recorder.identify(&arrival.sender, &arrival.request, backend.now_ms()) {
-                Some(agent) => backend.request(recorder, agent, arrival)?,
-                None => self.unplaced.push(arrival),
+        for incoming in std::mem::take(&mut self.unidentified) {
+            match recorder.identify(&incoming.sender, &incoming.request, backend.now_ms()) {
+                Some(agent) => backend.request(recorder, agent, incoming)?,
+                None => self.unidentified.push(incoming),
             }
         }
         while let Some(written) = backend.advance(recorder)? {

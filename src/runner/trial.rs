@@ -140,7 +140,7 @@ async fn run_in(
     }
     group.stop(&mut child).await;
 
-    let Recorder { mut trial, client_version, locals, .. } = session.recorder;
+    let Recorder { mut trial, client_version, placeholders: locals, .. } = session.recorder;
     // A program's own CLI gives its version only once it runs.
     if let Some(Err(too_old)) = client_version.as_deref().map(ensure_supported) {
         trial.ending = Ending::Failed(too_old.to_string());

@@ -14,19 +14,20 @@ use crate::trial::Disconnect;
 const STEER_RETRIES: [&str; 3] = ["retry-after", "retry-after-ms", "x-should-retry"];
 
 pub(super) async fn forward(upstream: Arc<Upstream>, exchange: HttpExchange, tell: impl Fn(UpstreamEvent)) {
-    let HttpExchange { parts, body, mut outlet } = exchange;
+    let HttpExchange { parts, body, mut response_sender } = exchange;
     let target = parts.uri.path_and_query().map_or("", |target| target.as_str());
     let sent = tokio::select! {
         sent = upstream.send(parts.method, target, parts.headers, body) => sent,
-        () = outlet.abandoned() => return tell(UpstreamEvent::End(Some(Disconnect::Abandoned))),
+        () = response_sender.abandoned() => return tell(UpstreamEvent::End(Some(Disconnect::Abandoned))),
     };
     let mut response = match sent {
         Ok(response) if response.status().is_redirection() => {
             tell(UpstreamEvent::Redirect);
-            return outlet.refuse(StatusCode::BAD_REQUEST, "the upstream redirects, and the credential never follows");
+            return response_sender
+                .refuse(StatusCode::BAD_REQUEST, "the upstream redirects, and the credential never follows");
         }
         Ok(response) => response,
-        Err(error) => return fail(&upstream, error, outlet, tell),
+        Err(error) => return fail(&upstream, error, response_sender, tell),
     };
     let harmless = response.headers().iter().filter(|(_, value)| !upstream.holds_secret(value.as_bytes()));
     let mut headers: HeaderMap = harmless.map(|(name, value)| (name.clone(), value.clone())).collect();
@@ -38,31 +39,31 @@ pub(super) async fn forward(upstream: Arc<Upstream>, exchange: HttpExchange, tel
         let body = match response.bytes().await {
             Ok(body) if status.is_success() => upstream.scrub(body),
             Ok(body) => upstream.scrub_error(body),
-            Err(error) => return fail(&upstream, error, outlet, tell),
+            Err(error) => return fail(&upstream, error, response_sender, tell),
         };
         tell(UpstreamEvent::Whole { status: status.as_u16(), headers: stored(&headers), body: body.clone() });
-        outlet.begin(status, headers);
-        return outlet.send(body);
+        response_sender.begin(status, headers);
+        return response_sender.send(body);
     }
-    outlet.begin(status, headers);
+    response_sender.begin(status, headers);
     loop {
         let chunk = tokio::select! {
             chunk = response.chunk() => chunk,
-            () = outlet.abandoned() => return tell(UpstreamEvent::End(Some(Disconnect::Abandoned))),
+            () = response_sender.abandoned() => return tell(UpstreamEvent::End(Some(Disconnect::Abandoned))),
         };
         match chunk {
             Ok(Some(bytes)) => {
                 let bytes = upstream.scrub(bytes);
                 tell(UpstreamEvent::Chunk(bytes.clone()));
-                outlet.send(bytes);
+                response_sender.send(bytes);
             }
             Ok(None) => return tell(UpstreamEvent::End(None)),
-            Err(error) => return fail(&upstream, error, outlet, tell),
+            Err(error) => return fail(&upstream, error, response_sender, tell),
         }
     }
 }
 
-fn fail(upstream: &Upstream, error: reqwest::Error, mut outlet: ResponseSender, tell: impl Fn(UpstreamEvent)) {
+fn fail(upstream: &Upstream, error: reqwest::Error, mut response_sender: ResponseSender, tell: impl Fn(UpstreamEvent)) {
     if error.is_connect() {
         // Nothing reached the upstream, so nothing is billed.
         let cause = anyhow::Error::new(error.without_url());
@@ -72,11 +73,11 @@ fn fail(upstream: &Upstream, error: reqwest::Error, mut outlet: ResponseSender, 
             headers: BTreeMap::new(),
             body: body.to_string().into(),
         });
-        return outlet.json(StatusCode::BAD_GATEWAY, &body);
+        return response_sender.json(StatusCode::BAD_GATEWAY, &body);
     }
     tell(UpstreamEvent::End(Some(Disconnect::Reset)));
-    outlet.begin(StatusCode::OK, HeaderMap::new());
-    outlet.reset();
+    response_sender.begin(StatusCode::OK, HeaderMap::new());
+    response_sender.reset();
 }
 
 fn stored(headers: &HeaderMap) -> BTreeMap<String, String> {

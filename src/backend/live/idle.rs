@@ -9,9 +9,9 @@ const SHORTEST_WAIT_MS: u64 = 1000;
 /// The CLI lists here how long each tool of the last round ran, as `Bash=74,Read=2`.
 const TOOL_DURATIONS: &str = "x-claude-code-prev-tool-durations";
 
-/// How long the user was waited for before `arrival`, a request of `agent` that comes at `now_ms`.
-pub(super) fn wait_before(arrival: &MessageRequest, agent: usize, trial: &Trial, now_ms: u64) -> u64 {
-    let header = |name| arrival.exchange.parts.headers.get(name).and_then(|value| value.to_str().ok());
+/// How long the user was waited for before `incoming`, a request of `agent` that comes at `now_ms`.
+pub(super) fn wait_before(incoming: &MessageRequest, agent: usize, trial: &Trial, now_ms: u64) -> u64 {
+    let header = |name| incoming.exchange.parts.headers.get(name).and_then(|value| value.to_str().ok());
     let is_interactive = header("user-agent").is_some_and(|client| client.contains("(external, cli"));
     let of_agents = trial.calls.iter().filter(|call| trial.agents[call.agent].role != Role::Side);
     let Some(busy_until) = of_agents.clone().try_fold(0, |latest, call| Some(call.ended?.ms.max(latest))) else {
@@ -22,7 +22,7 @@ pub(super) fn wait_before(arrival: &MessageRequest, agent: usize, trial: &Trial,
         let is_in_background = caller != agent && trial.agents[caller].role.is_subagent();
         is_in_background && tool.ended.is_none() && !is_agent_tool(&tool.name)
     });
-    let brings = |kind| unanswered(&arrival.request.view.blocks).iter().any(|block| block.kind == kind);
+    let brings = |kind| unanswered(&incoming.request.view.blocks).iter().any(|block| block.kind == kind);
     let quiet = now_ms.saturating_sub(busy_until);
     let wait = match trial.agents[agent].role {
         Role::Side => 0,

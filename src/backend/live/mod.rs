@@ -36,7 +36,7 @@ const HELD_BACK: &str = "the budget held calls back, so the time is not known: a
 /// A request that has not been sent yet.
 struct Queued {
     agent: usize,
-    arrival: MessageRequest,
+    incoming: MessageRequest,
     estimate: Estimate,
 }
 
@@ -115,7 +115,7 @@ impl Live {
 
     /// Sends the queued requests in order, as far as the budget has room.
     fn send_queued(&mut self, recorder: &mut Recorder) -> Result<(), Ending> {
-        self.queue.retain(|queued| !queued.arrival.exchange.outlet.is_abandoned());
+        self.queue.retain(|queued| !queued.incoming.exchange.response_sender.is_abandoned());
         while self.stopped.is_none()
             && let Some(next) = self.queue.front()
         {
@@ -130,15 +130,15 @@ impl Live {
                     break;
                 }
             };
-            let Some(Queued { agent, arrival, .. }) = self.queue.pop_front() else { break };
-            let call = recorder.open(agent, &arrival, self.now_ms)?;
+            let Some(Queued { agent, incoming, .. }) = self.queue.pop_front() else { break };
+            let call = recorder.open(agent, &incoming, self.now_ms)?;
             let assembler = Assembler::default();
             self.in_flight
                 .insert(call, InFlight { assembler, reservation, thought: Duration::ZERO, counted_ms: self.now_ms });
             let inputs = self.inputs.clone();
             while self.tasks.try_join_next().is_some() {}
-            self.tasks.spawn(forward(self.upstream.clone(), arrival.exchange, move |flow| {
-                inputs.send(Input::Upstream(call, flow));
+            self.tasks.spawn(forward(self.upstream.clone(), incoming.exchange, move |event| {
+                inputs.send(Input::Upstream(call, event));
             }));
         }
         Ok(())
@@ -170,7 +170,7 @@ impl Live {
         for step in progress {
             match step {
                 Progress::Begun => recorder.trial.calls[call].begun_ms = Some(self.now_ms),
-                Progress::Block(block) => drop(recorder.said(call, block, false, self.now_ms)),
+                Progress::Block(block) => drop(recorder.add_block(call, block, false, self.now_ms)),
                 Progress::Ended => {}
             }
         }
@@ -196,7 +196,7 @@ impl Live {
         let (progress, assembled) = assembler.finish();
         self.note(recorder, call, progress);
         for block in assembled.unfinished {
-            recorder.said(call, block, true, self.now_ms);
+            recorder.add_block(call, block, true, self.now_ms);
         }
         let (message, error, cut) = (assembled.message, assembled.error, !assembled.stopped);
         let response =
@@ -217,7 +217,7 @@ impl Live {
         response.message = serde_json::from_slice(body).unwrap_or_else(excerpt);
         let content = response.message.as_object_mut().and_then(|message| message.shift_remove("content"));
         for block in content.iter().filter_map(Value::as_array).flatten() {
-            recorder.said(call, block.clone(), false, self.now_ms);
+            recorder.add_block(call, block.clone(), false, self.now_ms);
         }
         if let Some(charge) = bill(&response.message, &recorder.trial.calls[call], true).0.first() {
             reservation.input_counted(charge);
@@ -238,16 +238,16 @@ impl Responder for Live {
         self.now_ms = self.now_ms.max(instant.saturating_duration_since(self.began).as_millis() as u64);
     }
 
-    fn request(&mut self, recorder: &mut Recorder, agent: usize, arrival: MessageRequest) -> Result<(), Ending> {
-        let model = &arrival.request.view.model;
+    fn request(&mut self, recorder: &mut Recorder, agent: usize, incoming: MessageRequest) -> Result<(), Ending> {
+        let model = &incoming.request.view.model;
         if !self.budget.has_price(model) {
             self.stopped.get_or_insert_with(|| Ending::Failed(unpriced(model)));
         }
         if self.has_user && self.queue.is_empty() {
-            recorder.trial.idle_ms += idle::wait_before(&arrival, agent, &recorder.trial, self.now_ms);
+            recorder.trial.idle_ms += idle::wait_before(&incoming, agent, &recorder.trial, self.now_ms);
         }
-        let estimate = Estimate::of(&arrival.request, &recorder.trial, agent);
-        self.queue.push_back(Queued { agent, arrival, estimate });
+        let estimate = Estimate::of(&incoming.request, &recorder.trial, agent);
+        self.queue.push_back(Queued { agent, incoming, estimate });
         Ok(())
     }
 
@@ -255,8 +255,8 @@ impl Responder for Live {
         recorder.fixture_answered(tool, self.now_ms);
     }
 
-    fn upstream(&mut self, recorder: &mut Recorder, call: usize, flow: UpstreamEvent) -> Result<(), Ending> {
-        match flow {
+    fn upstream(&mut self, recorder: &mut Recorder, call: usize, event: UpstreamEvent) -> Result<(), Ending> {
+        match event {
             UpstreamEvent::Chunk(bytes) => self.take_chunk(recorder, call, bytes),
             UpstreamEvent::End(broken) => self.end_stream(recorder, call, broken),
             UpstreamEvent::Whole { status, headers, body } => {
@@ -274,12 +274,12 @@ impl Responder for Live {
         let (method, path) = (&exchange.parts.method, exchange.parts.uri.path());
         if Endpoint::of(method, path) == Endpoint::Unknown {
             let why = format!("{method} {path} was refused, since it could cost money that the budget cannot count");
-            exchange.outlet.refuse(StatusCode::BAD_REQUEST, &why);
-            return recorder.trial.flag(recorder.locals.conceal(&why));
+            exchange.response_sender.refuse(StatusCode::BAD_REQUEST, &why);
+            return recorder.trial.flag(recorder.placeholders.conceal(&why));
         }
         let (inputs, request) = (self.inputs.clone(), counted.map(|request| request.view.fingerprint()));
-        self.tasks.spawn(forward(self.upstream.clone(), exchange, move |flow| {
-            if let (Some(request), UpstreamEvent::Whole { body, .. }) = (request, flow)
+        self.tasks.spawn(forward(self.upstream.clone(), exchange, move |event| {
+            if let (Some(request), UpstreamEvent::Whole { body, .. }) = (request, event)
                 && let Some(tokens) =
                     serde_json::from_slice(&body).ok().and_then(|body: Value| body["input_tokens"].as_u64())
             {
@@ -303,7 +303,7 @@ impl Responder for Live {
         self.tasks.abort_all();
         for queued in self.queue.drain(..) {
             let why = format!("the trial {}", recorder.trial.ending);
-            queued.arrival.exchange.outlet.refuse(StatusCode::BAD_REQUEST, &why);
+            queued.incoming.exchange.response_sender.refuse(StatusCode::BAD_REQUEST, &why);
         }
         while let Some(&call) = self.in_flight.keys().next() {
             // The trial is saved whole in a moment, so a journal that cannot be written loses nothing.

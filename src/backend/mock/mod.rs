@@ -1,4 +1,7 @@
 //! The scripted model behind the real client, on a virtual clock.
+//!
+//! Each request is answered at once by the [`ScriptedModel`], and the response's blocks are scheduled at their modelled
+//! times. [`Mock::advance`] releases them one by one, whenever the [`tracker`] expects nothing more of the client.
 
 mod tracker;
 
@@ -38,7 +41,7 @@ fn client_cost(charge: &Charge) -> Decimal {
 }
 
 /// Whether `agent` is a lead, or runs in the foreground all the way up to one.
-fn holds_up_lead(trial: &Trial, agent: usize) -> bool {
+fn blocks_lead(trial: &Trial, agent: usize) -> bool {
     std::iter::successors(Some(&trial.agents[agent]), |agent| Some(&trial.agents[agent.parent?]))
         .all(|agent| agent.role == Role::Lead || agent.background == Some(false))
 }
@@ -46,49 +49,58 @@ fn holds_up_lead(trial: &Trial, agent: usize) -> bool {
 pub struct Mock<'a> {
     settings: &'a Settings,
     model: ScriptedModel<'a>,
-    ledger: ClientTracker,
-    agenda: EventQueue<ScheduledEvent>,
-    /// Requests and fixture calls of this instant. They are taken up in a fixed order once all are in.
-    arrived: Vec<(usize, MessageRequest)>,
-    called: Vec<usize>,
+    tracker: ClientTracker,
+    queue: EventQueue<ScheduledEvent>,
+    /// Requests and fixture calls that arrived at the current virtual time. They are scheduled in a fixed order once
+    /// all are in, so that the order of arrival has no effect.
+    requests: Vec<(usize, MessageRequest)>,
+    fixture_calls: Vec<usize>,
     playing: FxHashMap<usize, (Playback, Charges)>,
-    held: FxHashMap<usize, oneshot::Sender<()>>,
+    held_fixtures: FxHashMap<usize, oneshot::Sender<()>>,
     /// The tool calls that started a subagent in the background.
-    launched: Vec<usize>,
-    /// What the client itself has counted, which is what it holds against `max_budget_usd`.
+    background_spawns: Vec<usize>,
+    /// The cost by the client's own prices, which is what it compares with `max_budget_usd`.
     spent: Decimal,
-    /// The client has been given something that makes it notice that it is past `max_budget_usd`.
+    /// The client is past `max_budget_usd`, and has been sent an event at which it checks that.
     stopping: bool,
-    writing: Option<Written>,
+    pending_write: Option<Written>,
 }
 
 impl<'a> Mock<'a> {
     pub fn new(settings: &'a Settings, script: &'a Script, prices: &'a Prices) -> Self {
-        let (ledger, arrived, called, playing, held, launched, spent, stopping, writing) = Default::default();
-        let (model, agenda) = (
-            ScriptedModel::new(settings, script, prices, ResponseCache::default()),
-            EventQueue::starting_at(startup_ms(&settings.latency)),
-        );
-        Self { settings, model, ledger, agenda, arrived, called, playing, held, launched, spent, stopping, writing }
+        Self {
+            settings,
+            model: ScriptedModel::new(settings, script, prices, ResponseCache::default()),
+            tracker: ClientTracker::default(),
+            queue: EventQueue::starting_at(startup_ms(&settings.latency)),
+            requests: Vec::new(),
+            fixture_calls: Vec::new(),
+            playing: FxHashMap::default(),
+            held_fixtures: FxHashMap::default(),
+            background_spawns: Vec::new(),
+            spent: Decimal::ZERO,
+            stopping: false,
+            pending_write: None,
+        }
     }
 
-    /// Works out the response to a request, and returns its parts with their times.
+    /// Computes the response to a request, and returns its events with their virtual times.
     fn answer(
         &mut self,
         recorder: &mut Recorder,
         agent: usize,
-        arrival: MessageRequest,
+        incoming: MessageRequest,
     ) -> Result<Vec<(u64, ScheduledEvent)>, Ending> {
-        let call = recorder.open(agent, &arrival, self.agenda.now_ms())?;
+        let call = recorder.open(agent, &incoming, self.queue.now_ms())?;
         for fact in recorder.trial.new_blocks(call).iter().flat_map(|block| &block.facts) {
             if let Fact::Notified { id, .. } = fact {
-                self.ledger.delivered(id);
+                self.tracker.notification_delivered(id);
             }
         }
-        let betas = arrival.exchange.parts.headers.get_all("anthropic-beta");
-        let asks_for_more = betas.iter().any(|betas| betas.to_str().is_ok_and(|betas| betas.contains("context-1m")));
+        let betas = incoming.exchange.parts.headers.get_all("anthropic-beta");
+        let has_long_context = betas.iter().any(|betas| betas.to_str().is_ok_and(|betas| betas.contains("context-1m")));
         let reply =
-            self.model.answer(&recorder.trial, call, context_window(&arrival.request.view.model, asks_for_more));
+            self.model.answer(&recorder.trial, call, context_window(&incoming.request.view.model, has_long_context));
         let mut response = reply.response(&recorder.trial, call);
         let record = &mut recorder.trial.calls[call];
         record.begun_ms = Some(reply.begun_ms);
@@ -99,21 +111,26 @@ impl<'a> Mock<'a> {
             .collect();
         let charges =
             reply.rejection.is_none().then(|| record.terms().charge(&record.model, reply.tokens)).into_iter().collect();
-        self.playing.insert(call, (Playback::new(arrival.exchange.outlet, response, arrival.request.stream), charges));
+        self.playing.insert(
+            call,
+            (Playback::new(incoming.exchange.response_sender, response, incoming.request.stream), charges),
+        );
         let blocks = reply.says.iter().enumerate().map(|(index, (ms, _))| (*ms, ScheduledEvent::Block { call, index }));
         Ok(blocks.chain([(reply.ended_ms, ScheduledEvent::End { call })]).collect())
     }
 
-    fn release(&mut self, recorder: &mut Recorder, agent: usize, due: ScheduledEvent, ms: u64) -> Result<(), Ending> {
-        let mut gives_message = true;
-        match due {
+    /// Sends one scheduled event to the client, and tells the tracker.
+    fn release(&mut self, recorder: &mut Recorder, agent: usize, event: ScheduledEvent, ms: u64) -> Result<(), Ending> {
+        let mut yields_message = true;
+        match event {
             ScheduledEvent::Block { call, index } => {
                 let Some((playback, _)) = self.playing.get_mut(&call) else { return Ok(()) };
-                if let Some(tool) = recorder.said(call, playback.response.content[index].block.clone(), false, ms) {
+                if let Some(tool) = recorder.add_block(call, playback.response.content[index].block.clone(), false, ms)
+                {
                     let tool = &recorder.trial.tools[tool];
-                    self.ledger.asked_for(agent, tool.id.clone(), tool_kind(self.settings, &tool.name));
+                    self.tracker.tool_called(agent, tool.id.clone(), tool_kind(self.settings, &tool.name));
                 }
-                playback.block(index, &recorder.locals);
+                playback.block(index, &recorder.placeholders);
             }
             ScheduledEvent::End { call } => {
                 let Some((mut playback, charges)) = self.playing.remove(&call) else { return Ok(()) };
@@ -121,156 +138,170 @@ impl<'a> Mock<'a> {
                 recorder.close(call, playback.response.clone(), (charges, Count::Modelled), ms)?;
                 let ends_turn =
                     playback.response.message["stop_reason"] == "end_turn" && !recorder.trial.calls[call].compaction;
-                self.ledger.answered(agent, ends_turn && recorder.trial.agents[agent].role == Role::Lead);
-                gives_message = ends_turn && recorder.trial.agents[agent].role.is_subagent();
-                self.writing = playback.usage();
-                playback.end(&recorder.locals);
+                self.tracker.response_ended(agent, ends_turn && recorder.trial.agents[agent].role == Role::Lead);
+                yields_message = ends_turn && recorder.trial.agents[agent].role.is_subagent();
+                self.pending_write = playback.usage();
+                playback.end(&recorder.placeholders);
             }
             ScheduledEvent::Fixture { tool } => {
                 recorder.fixture_answered(tool, ms);
-                self.ledger.tool_due(agent, &recorder.trial.tools[tool].id);
-                self.held.remove(&tool);
+                self.tracker.tool_released(agent, &recorder.trial.tools[tool].id);
+                self.held_fixtures.remove(&tool);
             }
         }
-        // The CLI looks at its cap at each message of the lead, or of a subagent that the lead is waiting for.
-        self.stopping |= gives_message && self.is_over_budget() && holds_up_lead(&recorder.trial, agent);
+        // The CLI checks `max_budget_usd` at each message of the lead, or of a subagent that the lead waits for.
+        self.stopping |= yields_message && self.is_over_budget() && blocks_lead(&recorder.trial, agent);
         Ok(())
     }
 
-    /// Ends the calls of the agents that have stopped reading. A response that had begun is billed as far as is sure.
+    /// Ends the calls of the agents that have stopped reading. A response that had begun is billed as a lower bound:
+    /// its input, and its output only if every block was sent.
     fn abandon(&mut self, recorder: &mut Recorder, has_stopped: impl Fn(usize) -> bool) -> Result<(), Ending> {
         let mut calls: Vec<_> =
             self.playing.extract_if(|&call, _| has_stopped(recorder.trial.calls[call].agent)).collect();
         calls.sort_by_key(|(call, _)| *call);
-        let now_ms = self.agenda.now_ms();
-        calls.into_iter().try_for_each(|(call, (playback, mut charges))| {
+        let now_ms = self.queue.now_ms();
+        for (call, (playback, mut charges)) in calls {
             let record = &mut recorder.trial.calls[call];
             record.begun_ms = record.begun_ms.filter(|&ms| ms <= now_ms);
             if record.begun_ms.is_none() {
                 charges.clear();
-            } else if record.response.as_ref().map_or(0, |said| said.content.len()) < playback.response.content.len() {
-                charges.iter_mut().for_each(|charge| charge.tokens.output = 0);
+            } else if record.response.as_ref().map_or(0, |sent| sent.content.len()) < playback.response.content.len() {
+                for charge in &mut charges {
+                    charge.tokens.output = 0;
+                }
             }
             let response = Response { broken: Some(Disconnect::Abandoned), ..playback.response };
-            recorder.close(call, response, (charges, Count::AtLeast), now_ms)
-        })
+            recorder.close(call, response, (charges, Count::AtLeast), now_ms)?;
+        }
+        Ok(())
     }
 
     fn is_over_budget(&self) -> bool {
         self.settings.max_budget_usd.and_then(|cap| Decimal::try_from(cap).ok()).is_some_and(|cap| self.spent >= cap)
     }
 
-    /// What the client has yet to do before the clock may move. A client that cannot be seen owes nothing.
+    /// What the client has yet to do before the clock may move. Always `None` if its lines cannot be read.
     fn awaited(&self, recorder: &Recorder) -> Option<String> {
         recorder.trial.results.as_ref()?;
-        if let Some((agent, debt)) = self.ledger.debt() {
-            return Some(format!("{debt} of {}", recorder.trial.agents[agent].name));
+        if let Some((agent, expected)) = self.tracker.expected() {
+            return Some(format!("{expected} of {}", recorder.trial.agents[agent].name));
         }
-        if recorder.has_budget() && self.playing.iter().any(|(&call, (playback, _))| recorder.owes_line(call, playback))
+        if recorder.has_budget()
+            && self.playing.iter().any(|(&call, (playback, _))| recorder.has_unprinted_block(call, playback))
         {
             return Some("the line for a block of a response".to_owned());
         }
-        // An idle CLI looks at its own cap only now and then, and stops its background subagents when it does.
+        // An idle CLI checks `max_budget_usd` on a timer, and then stops its background subagents.
         let stops_work =
-            self.is_over_budget() && self.ledger.is_resting(0) && self.playing.len() + self.arrived.len() > 0;
+            self.is_over_budget() && self.tracker.is_idle(0) && self.playing.len() + self.requests.len() > 0;
         (self.stopping || stops_work).then(|| "the client to stop at max_budget_usd".to_owned())
     }
 }
 
 impl Responder for Mock<'_> {
     fn now_ms(&self) -> u64 {
-        self.agenda.now_ms()
+        self.queue.now_ms()
     }
 
-    fn request(&mut self, recorder: &mut Recorder, agent: usize, arrival: MessageRequest) -> Result<(), Ending> {
+    fn request(&mut self, recorder: &mut Recorder, agent: usize, incoming: MessageRequest) -> Result<(), Ending> {
         let sender = &recorder.trial.agents[agent];
-        // The client makes these in the middle of something that the ledger waits for, so they cannot be held.
+        // The client makes side calls in the middle of an action that the tracker expects, so holding one would
+        // deadlock.
         if sender.role != Role::Lead && sender.spawn.is_none() {
-            let parts = self.answer(recorder, agent, arrival)?;
-            return parts.into_iter().try_for_each(|(ms, due)| self.release(recorder, agent, due, ms));
+            for (ms, event) in self.answer(recorder, agent, incoming)? {
+                self.release(recorder, agent, event, ms)?;
+            }
+            return Ok(());
         }
-        let news = unanswered(&arrival.request.view.blocks);
-        self.ledger.requested(agent, news.iter().any(|block| block.kind == BlockKind::Notification));
-        self.arrived.push((agent, arrival));
+        let new_blocks = unanswered(&incoming.request.view.blocks);
+        self.tracker.requested(agent, new_blocks.iter().any(|block| block.kind == BlockKind::Notification));
+        self.requests.push((agent, incoming));
         Ok(())
     }
 
     fn fixture(&mut self, recorder: &mut Recorder, tool: usize, release: oneshot::Sender<()>) {
-        self.ledger.tool_busy(recorder.agent_of(tool), &recorder.trial.tools[tool].id);
+        self.tracker.tool_busy(recorder.agent_of(tool), &recorder.trial.tools[tool].id);
         // A replay must hold it too, even if the client stops before it is answered.
         recorder.trial.tools[tool].fixture = true;
-        self.held.insert(tool, release);
-        self.called.push(tool);
+        self.held_fixtures.insert(tool, release);
+        self.fixture_calls.push(tool);
     }
 
     fn event(&mut self, recorder: &mut Recorder, event: TrialEvent) -> Result<(), Ending> {
         let trial = &recorder.trial;
         match event {
             TrialEvent::Started { agent, tool, background } => {
-                self.ledger.started(agent);
+                self.tracker.started(agent);
                 if background == Some(true) {
-                    self.launched.push(tool);
+                    self.background_spawns.push(tool);
                 } else {
-                    self.ledger.tool_busy(recorder.agent_of(tool), &trial.tools[tool].id);
+                    self.tracker.tool_busy(recorder.agent_of(tool), &trial.tools[tool].id);
                 }
             }
             TrialEvent::Ended { agent, tool } => {
                 // A subagent that the client has stopped reads no more of its response.
-                self.arrived.retain(|(sender, _)| *sender != agent);
-                self.ledger.ended(agent, trial.root(agent));
+                self.requests.retain(|(sender, _)| *sender != agent);
+                self.tracker.ended(agent, trial.root(agent));
                 if let Some(tool) = tool {
-                    self.ledger.tool_due(recorder.agent_of(tool), &trial.tools[tool].id);
-                    if self.launched.contains(&tool) {
-                        self.ledger.post(trial.tools[tool].id.clone(), recorder.agent_of(tool), trial.root(agent));
+                    self.tracker.tool_released(recorder.agent_of(tool), &trial.tools[tool].id);
+                    if self.background_spawns.contains(&tool) {
+                        self.tracker.notification_queued(
+                            trial.tools[tool].id.clone(),
+                            recorder.agent_of(tool),
+                            trial.root(agent),
+                        );
                     }
                 }
                 self.abandon(recorder, |sender| sender == agent)?;
             }
-            TrialEvent::ToolBack(tool) => self.ledger.tool_done(recorder.agent_of(tool), &trial.tools[tool].id),
+            TrialEvent::ToolReturned(tool) => self.tracker.tool_done(recorder.agent_of(tool), &trial.tools[tool].id),
             TrialEvent::Result(index) => {
-                let result =
-                    trial.results.iter().flatten().nth(index).filter(|result| result.turns > 0 || result.is_error);
-                result.into_iter().for_each(|result| self.ledger.rested(result.agent));
+                if let Some(result) = trial.results.iter().flatten().nth(index)
+                    && (result.turns > 0 || result.is_error)
+                {
+                    self.tracker.result_printed(result.agent);
+                }
             }
         }
         Ok(())
     }
 
     fn pause(&mut self, ms: u64) {
-        self.agenda.skip(ms);
+        self.queue.skip(ms);
     }
 
     fn advance(&mut self, recorder: &mut Recorder) -> Result<Option<Written>, Ending> {
-        while self.writing.is_none() && self.awaited(recorder).is_none() {
-            self.arrived.sort_by_key(|(agent, _)| *agent);
-            for (agent, arrival) in std::mem::take(&mut self.arrived) {
-                self.answer(recorder, agent, arrival)?
-                    .into_iter()
-                    .for_each(|(ms, due)| self.agenda.add(ms, agent, due));
+        while self.pending_write.is_none() && self.awaited(recorder).is_none() {
+            self.requests.sort_by_key(|(agent, _)| *agent);
+            for (agent, incoming) in std::mem::take(&mut self.requests) {
+                for (ms, event) in self.answer(recorder, agent, incoming)? {
+                    self.queue.add(ms, agent, event);
+                }
             }
-            self.called.sort_unstable();
-            for tool in std::mem::take(&mut self.called) {
+            self.fixture_calls.sort_unstable();
+            for tool in std::mem::take(&mut self.fixture_calls) {
                 let fixture = self.settings.fixture(&recorder.trial.tools[tool].name);
-                let takes = fixture.map_or(0, |fixture| tool_ms(fixture, &self.settings.latency));
-                self.agenda.add(
-                    self.agenda.now_ms() + takes,
+                let duration_ms = fixture.map_or(0, |fixture| tool_ms(fixture, &self.settings.latency));
+                self.queue.add(
+                    self.queue.now_ms() + duration_ms,
                     recorder.agent_of(tool),
                     ScheduledEvent::Fixture { tool },
                 );
             }
-            if self.playing.is_empty() && self.held.is_empty() {
+            if self.playing.is_empty() && self.held_fixtures.is_empty() {
                 break;
             }
-            let Some((agent, due)) = self.agenda.advance() else { break };
-            self.release(recorder, agent, due, self.agenda.now_ms())?;
+            let Some((agent, event)) = self.queue.advance() else { break };
+            self.release(recorder, agent, event, self.queue.now_ms())?;
         }
-        Ok(self.writing.take())
+        Ok(self.pending_write.take())
     }
 
     fn stalled(&self, recorder: &Recorder) -> Option<Ending> {
-        let at_work = recorder.runs_own_tool(|name| !tool_kind(self.settings, name).timed);
+        let runs_own_tool = recorder.runs_own_tool(|name| !tool_kind(self.settings, name).timed);
         self.awaited(recorder)
-            .filter(|_| !at_work)
+            .filter(|_| !runs_own_tool)
             .map(|awaited| Ending::Failed(format!("the client stalled, owing {awaited}")))
     }
 
@@ -283,15 +314,18 @@ impl Responder for Mock<'_> {
         trial.checks.extend(shortfalls);
         // Tools that the client runs itself take no virtual time, however late their lines came.
         for tool in trial.tools.iter_mut().filter(|tool| !tool_kind(self.settings, &tool.name).timed) {
-            tool.ended.iter_mut().for_each(|end| end.ms = tool.asked_ms);
+            if let Some(end) = &mut tool.ended {
+                end.ms = tool.asked_ms;
+            }
         }
-        // An empty result comes just before a wake-up, whose request can overtake its line.
-        let mut rested_ms = 0;
+        // An empty result is printed just before a wake-up. The wake-up's request can overtake that line, so the result
+        // takes the request's time.
+        let mut idle_since_ms = 0;
         for result in trial.results.iter_mut().flatten() {
-            let wake_up = trial.calls.iter().find(|call| call.agent == result.agent && call.sent.ms >= rested_ms);
+            let wake_up = trial.calls.iter().find(|call| call.agent == result.agent && call.sent.ms >= idle_since_ms);
             match wake_up.filter(|_| result.turns == 0) {
                 Some(call) => result.at.ms = call.sent.ms,
-                None => rested_ms = result.at.ms,
+                None => idle_since_ms = result.at.ms,
             }
         }
         // Without the client's lines nothing was held, so the clock is right only if calls came one by one.

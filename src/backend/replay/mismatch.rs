@@ -166,7 +166,7 @@ pub(super) fn awaited(recording: &Trial, mark: ReplayEvent) -> String {
 /// Checks that a tool has come back as it did before. The request that would show the difference may never come.
 pub(super) fn check_event(recording: &Trial, recorder: &Recorder, event: TrialEvent) -> Result<(), String> {
     let (tool, now) = match event {
-        TrialEvent::ToolBack(tool) => (tool, recorder.trial.tools[tool].outcome),
+        TrialEvent::ToolReturned(tool) => (tool, recorder.trial.tools[tool].outcome),
         TrialEvent::Started { tool, background, .. } => {
             (tool, background.map(|background| if background { Outcome::Launched } else { Outcome::Done }))
         }

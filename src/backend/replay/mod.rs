@@ -52,7 +52,7 @@ pub struct Replay<'a> {
     abandoned: Vec<ResponseSender>,
     remeter: Remeter,
     now_ms: u64,
-    writing: Option<Written>,
+    pending_write: Option<Written>,
     /// A request whose prompts have changed gets no recorded tool call.
     guards_prompts: bool,
 }
@@ -74,7 +74,7 @@ impl<'a> Replay<'a> {
             abandoned,
             remeter,
             now_ms: 0,
-            writing: None,
+            pending_write: None,
             guards_prompts,
         }
     }
@@ -85,33 +85,33 @@ impl Responder for Replay<'_> {
         self.now_ms
     }
 
-    fn request(&mut self, recorder: &mut Recorder, agent: usize, arrival: MessageRequest) -> Result<(), Ending> {
-        let mut matched = self.cast.place(&recorder.trial, agent, &arrival.request);
+    fn request(&mut self, recorder: &mut Recorder, agent: usize, incoming: MessageRequest) -> Result<(), Ending> {
+        let mut matched = self.cast.place(&recorder.trial, agent, &incoming.request);
         if let Ok(call) = matched
             && self.guards_prompts
         {
-            matched = mismatch::check_prompts(self.recording, call, &arrival.request).map(|()| call);
+            matched = mismatch::check_prompts(self.recording, call, &incoming.request).map(|()| call);
         }
         let original = match matched {
             Ok(original) => original,
             // A subagent can get one more request out while the client is stopping at its cap.
             Err(_) if self.recording.ending == Ending::MaxBudget && self.awaits_last_result() => {
-                self.abandoned.push(arrival.exchange.outlet);
+                self.abandoned.push(incoming.exchange.response_sender);
                 return Ok(());
             }
             Err(miss) => {
                 // What arrived is kept, so that `check` can say how it differs.
-                let call = recorder.open(agent, &arrival, self.now_ms)?;
+                let call = recorder.open(agent, &incoming, self.now_ms)?;
                 recorder.trial.calls[call] =
                     Call { count: Count::Modelled, ..std::mem::take(&mut recorder.trial.calls[call]) };
-                arrival
+                incoming
                     .exchange
-                    .outlet
+                    .response_sender
                     .refuse(StatusCode::BAD_REQUEST, &format!("the replay left its recording: {miss}"));
                 return Err(Ending::Miss(miss));
             }
         };
-        self.arrived.insert(original, (agent, arrival));
+        self.arrived.insert(original, (agent, incoming));
         Ok(())
     }
 
@@ -154,8 +154,8 @@ impl Responder for Replay<'_> {
                 && self.pass(recorder, mark)?
             {
                 self.orders[root].pop_front();
-                if self.writing.is_some() {
-                    return Ok(self.writing.take());
+                if self.pending_write.is_some() {
+                    return Ok(self.pending_write.take());
                 }
             }
         }

@@ -70,7 +70,7 @@ impl<'a> Replay<'a> {
         self.playing.iter().any(|(&other, playing)| {
             // A client with blocks of its lead still to read would read on to the end, and print its total, first.
             let matters = if other == original { checks_first } else { is_leads(other) && !is_leads(original) };
-            matters && recorder.owes_line(playing.call, &playing.playback)
+            matters && recorder.has_unprinted_block(playing.call, &playing.playback)
         })
     }
 
@@ -81,21 +81,21 @@ impl<'a> Replay<'a> {
         let replayed_tool = |tool: usize| recorder.tool(&recording.tools[tool].id);
         match mark {
             ReplayEvent::Request(original) => {
-                let Some((agent, arrival)) = self.arrived.remove(&original) else { return Ok(false) };
-                self.begin(recorder, original, agent, arrival)?;
+                let Some((agent, incoming)) = self.arrived.remove(&original) else { return Ok(false) };
+                self.begin(recorder, original, agent, incoming)?;
             }
             ReplayEvent::Block(original, index) => {
                 if let Some(ReplayedCall { call, playback, .. }) = self.playing.get_mut(&original) {
                     let said = &playback.response.content[index];
-                    recorder.said(*call, said.block.clone(), said.unfinished, said.at.ms);
-                    playback.block(index, &recorder.locals);
+                    recorder.add_block(*call, said.block.clone(), said.unfinished, said.at.ms);
+                    playback.block(index, &recorder.placeholders);
                 }
             }
             ReplayEvent::Usage(original) => {
                 if self.could_be_overtaken(recorder, original) {
                     return Ok(false);
                 }
-                self.writing = self.playing.get_mut(&original).and_then(|playing| playing.playback.usage());
+                self.pending_write = self.playing.get_mut(&original).and_then(|playing| playing.playback.usage());
             }
             ReplayEvent::End(original) => {
                 if let Some(ReplayedCall { call, playback, bill }) = self.playing.remove(&original) {
@@ -106,7 +106,7 @@ impl<'a> Replay<'a> {
                         bill,
                         recording.calls[original].ended.map_or(0, |end| end.ms),
                     )?;
-                    self.abandoned.extend(playback.end(&recorder.locals));
+                    self.abandoned.extend(playback.end(&recorder.placeholders));
                 }
             }
             ReplayEvent::Fixture(original) => {
@@ -143,10 +143,10 @@ impl<'a> Replay<'a> {
         recorder: &mut Recorder,
         original: usize,
         agent: usize,
-        arrival: MessageRequest,
+        incoming: MessageRequest,
     ) -> Result<(), Ending> {
         let recorded = &self.recording.calls[original];
-        let call = recorder.open(agent, &arrival, recorded.sent.ms)?;
+        let call = recorder.open(agent, &incoming, recorded.sent.ms)?;
         recorder.trial.calls[call].begun_ms = recorded.begun_ms;
         let bill = self.remeter.bill(self.recording, original, &recorder.trial, call);
         let mut response = recorded.response.as_deref().cloned().unwrap_or_default();
@@ -164,7 +164,7 @@ impl<'a> Replay<'a> {
             original,
             ReplayedCall {
                 call,
-                playback: Playback::new(arrival.exchange.outlet, response, arrival.request.stream),
+                playback: Playback::new(incoming.exchange.response_sender, response, incoming.request.stream),
                 bill,
             },
         );

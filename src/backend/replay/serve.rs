@@ -28,14 +28,14 @@ pub struct RecordedResponses {
     /// By the words that began the conversation, and the turn.
     entries: FxHashMap<(u64, usize), Vec<Entry>>,
     token_counts: Vec<(u64, u64)>,
-    locals: Placeholders,
+    placeholders: Placeholders,
     repeat: bool,
     allow_changed_prompts: bool,
 }
 
 impl RecordedResponses {
     /// With `repeat`, a call can be answered any number of times. Otherwise once.
-    pub fn new(run: &Run, locals: Placeholders, repeat: bool, allow_changed_prompts: bool) -> Self {
+    pub fn new(run: &Run, placeholders: Placeholders, repeat: bool, allow_changed_prompts: bool) -> Self {
         let mut entries = FxHashMap::<_, Vec<_>>::default();
         for trial in &run.trials {
             for (index, call) in trial.calls.iter().enumerate().filter(|(_, call)| call.request.is_some()) {
@@ -58,7 +58,7 @@ impl RecordedResponses {
         Self {
             entries,
             token_counts: run.trials.iter().flat_map(|trial| trial.token_counts.clone()).collect(),
-            locals,
+            placeholders,
             repeat,
             allow_changed_prompts,
         }
@@ -97,11 +97,13 @@ impl RecordedResponses {
     /// Answers a request. Returns why, if the recording has no answer for it.
     pub fn answer(&self, input: Input) -> Option<String> {
         match input {
-            Input::Message(arrival) => match self.find(&arrival.request) {
-                Ok(entry) => Playback::new(arrival.exchange.outlet, entry.response.clone(), arrival.request.stream)
-                    .all(&self.locals),
+            Input::Message(incoming) => match self.find(&incoming.request) {
+                Ok(entry) => {
+                    Playback::new(incoming.exchange.response_sender, entry.response.clone(), incoming.request.stream)
+                        .all(&self.placeholders)
+                }
                 Err(miss) => {
-                    arrival.exchange.outlet.refuse(StatusCode::BAD_REQUEST, &miss);
+                    incoming.exchange.response_sender.refuse(StatusCode::BAD_REQUEST, &miss);
                     return Some(miss);
                 }
             },

@@ -11,13 +11,13 @@ use crate::trial::{Ending, ResultMessage, Role, Spawn, SubagentEnd};
 pub enum TrialEvent {
     Started { agent: usize, tool: usize, background: Option<bool> },
     Ended { agent: usize, tool: Option<usize> },
-    ToolBack(usize),
+    ToolReturned(usize),
     Result(usize),
 }
 
 impl Recorder {
     /// Whether the client is yet to print a block that it has been sent of `call`.
-    pub fn owes_line(&self, call: usize, playback: &Playback) -> bool {
+    pub fn has_unprinted_block(&self, call: usize, playback: &Playback) -> bool {
         let (call, response) = (&self.trial.calls[call], &playback.response);
         let sent = call.response.iter().flat_map(|so_far| &so_far.content).filter(|said| is_printed(&said.block));
         let printed = response.message["id"].as_str().map(|id| self.printed.get(id).copied().unwrap_or(0));
@@ -36,14 +36,14 @@ impl Recorder {
                 }
                 return tools
                     .iter()
-                    .filter_map(|result| self.tool_back(&result.id, Some(result.outcome), ms))
+                    .filter_map(|result| self.tool_returned(&result.id, Some(result.outcome), ms))
                     .collect();
             }
             Line::Hook { tool, capped, .. } => {
                 if let Some(index) = self.tool(&tool) {
                     self.trial.tools[index].ran = Some(true);
                 }
-                self.tool_back(&tool, capped.then_some(Outcome::Capped), ms)
+                self.tool_returned(&tool, capped.then_some(Outcome::Capped), ms)
             }
             Line::Result(result) => Some(self.result(result, ms)),
             Line::TaskStarted { task, tool, agent_type, background } => self.tool(&tool).map(|index| {
@@ -57,14 +57,14 @@ impl Recorder {
                 let waits = !is_agent_tool(&self.trial.tools[index].name)
                     && self.trial.settings.subagents == Some(crate::scenario::Subagents::Foreground);
                 let background = if waits { Some(false) } else { background };
-                let agent = self.roster.announce(&mut self.trial, &task, spawn, ms);
+                let agent = self.registry.announce(&mut self.trial, &task, spawn, ms);
                 let record = &mut self.trial.agents[agent];
                 (record.background, record.ended_ms) = (record.background.or(background), None);
-                record.spawn.iter().for_each(|spawn| self.locals.add_agent(&task, spawn));
+                record.spawn.iter().for_each(|spawn| self.placeholders.add_agent(&task, spawn));
                 self.started_by.insert(agent, index);
                 TrialEvent::Started { agent, tool: index, background }
             }),
-            Line::TaskEnded { task, failed } => self.roster.known(&task).map(|agent| {
+            Line::TaskEnded { task, failed } => self.registry.known(&task).map(|agent| {
                 let (at, tool) = (self.moment(ms), self.started_by.get(&agent).copied());
                 (self.trial.agents[agent].ended_ms, self.trial.agents[agent].failed) = (Some(ms), failed);
                 self.trial.notices.push(SubagentEnd {
@@ -89,14 +89,14 @@ impl Recorder {
     }
 
     fn result(&mut self, result: TurnResult, ms: u64) -> TrialEvent {
-        let text = self.locals.conceal(&result.text);
+        let text = self.placeholders.conceal(&result.text);
         self.ending = Some(match result.subtype.as_str() {
             "error_max_turns" => Ending::MaxTurns,
             "error_max_budget_usd" => Ending::MaxBudget,
             _ if result.is_error => Ending::Error(text.clone()),
             _ => Ending::Completed,
         });
-        let (agent, at) = (self.roster.lead(&mut self.trial, &result.session, ms), self.moment(ms));
+        let (agent, at) = (self.registry.lead(&mut self.trial, &result.session, ms), self.moment(ms));
         let TurnResult { turns, total_cost_usd, total_output_tokens, is_error, .. } = result;
         let results = self.trial.results.get_or_insert_default();
         results.push(ResultMessage { agent, at, turns, total_cost_usd, total_output_tokens, is_error, text });

@@ -21,8 +21,8 @@ pub use lines::TrialEvent;
 
 pub struct Recorder {
     pub trial: Trial,
-    pub locals: Placeholders,
-    roster: AgentRegistry,
+    pub placeholders: Placeholders,
+    registry: AgentRegistry,
     journal: Option<Journal>,
     /// Where the text of requests is kept, if it is.
     texts: Option<Arc<Store>>,
@@ -42,12 +42,12 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn new(trial: Trial, locals: Placeholders, journal: Option<Journal>, texts: Option<Arc<Store>>) -> Self {
+    pub fn new(trial: Trial, placeholders: Placeholders, journal: Option<Journal>, texts: Option<Arc<Store>>) -> Self {
         let (last, tools, started_by, printed) = Default::default();
         Self {
             trial,
-            locals,
-            roster: AgentRegistry::default(),
+            placeholders,
+            registry: AgentRegistry::default(),
             journal,
             texts,
             order: 0,
@@ -72,7 +72,7 @@ impl Recorder {
 
     /// The lead of a session, once it has made a call.
     pub fn lead_of(&self, session: &str) -> Option<usize> {
-        self.roster.known(session)
+        self.registry.known(session)
     }
 
     pub fn agent_of(&self, tool: usize) -> usize {
@@ -92,13 +92,13 @@ impl Recorder {
 
     pub(super) fn identify(&mut self, sender: &Sender, request: &ParsedRequest, ms: u64) -> Option<usize> {
         let known = self.trial.agents.len();
-        let index = self.roster.identify(&mut self.trial, sender, request, ms)?;
+        let index = self.registry.identify(&mut self.trial, sender, request, ms)?;
         let agent = &self.trial.agents[index];
         match (&sender.agent, &agent.spawn, &sender.session) {
             _ if index < known => {}
-            (Some(id), Some(spawn), _) => self.locals.add_agent(id, spawn),
+            (Some(id), Some(spawn), _) => self.placeholders.add_agent(id, spawn),
             (None, None, Some(session)) if agent.role == Role::Lead => {
-                self.locals
+                self.placeholders
                     .add_session(session, self.trial.agents.iter().filter(|agent| agent.role == Role::Lead).count());
             }
             _ => {}
@@ -107,8 +107,8 @@ impl Recorder {
     }
 
     /// Adds a call that is being sent, and journals it before it can cost anything.
-    pub fn open(&mut self, agent: usize, arrival: &MessageRequest, ms: u64) -> Result<usize, Ending> {
-        let (request, view) = (&arrival.request, &arrival.request.view);
+    pub fn open(&mut self, agent: usize, incoming: &MessageRequest, ms: u64) -> Result<usize, Ending> {
+        let (request, view) = (&incoming.request, &incoming.request.view);
         let hashes: Vec<_> = view.blocks.iter().map(|block| block.exact).collect();
         // A fork begins like its parent. Any other first request stands alone, so that its blocks are its own.
         let parent = self.trial.agents[agent].parent.filter(|_| self.trial.agents[agent].role == Role::Fork);
@@ -126,7 +126,7 @@ impl Recorder {
         for (block, text) in view.blocks.iter().zip(&request.texts).skip(kept) {
             if let Some(store) = &self.texts {
                 store
-                    .keep_text(block.hash, &self.locals.conceal(text))
+                    .keep_text(block.hash, &self.placeholders.conceal(text))
                     .map_err(|error| Ending::Failed(format!("{error:#}")))?;
             }
             for fact in &block.facts {
@@ -134,12 +134,12 @@ impl Recorder {
                 if let Fact::Returned { id, outcome } = fact
                     && self.trial.agents[agent].spawn.as_ref() != Some(id)
                 {
-                    self.tool_back(id, Some(*outcome), ms);
+                    self.tool_returned(id, Some(*outcome), ms);
                 }
             }
         }
         let (index, sent) = (self.trial.calls.len(), self.moment(ms));
-        let compaction = arrival.sender.class == Some(RequestClass::Compaction);
+        let compaction = incoming.sender.class == Some(RequestClass::Compaction);
         self.trial.calls.push(Call {
             agent,
             compaction,
@@ -153,7 +153,7 @@ impl Recorder {
     }
 
     /// Adds a content block to a call's response. Returns the tool call that it makes, if it makes one.
-    pub fn said(&mut self, call: usize, mut block: Value, unfinished: bool, ms: u64) -> Option<usize> {
+    pub fn add_block(&mut self, call: usize, mut block: Value, unfinished: bool, ms: u64) -> Option<usize> {
         self.conceal(&mut block);
         let text = |value: &Value| CompactString::new(value.as_str().unwrap_or_default());
         let tool = (block["type"] == "tool_use" && !unfinished).then(|| {
@@ -166,7 +166,7 @@ impl Recorder {
                     agent_type,
                     description: text(&input["description"]),
                 };
-                self.roster.expect(spawn, self.locals.mask(&self.locals.reveal(brief)));
+                self.registry.expect(spawn, self.placeholders.mask(&self.placeholders.reveal(brief)));
             }
             self.tools.insert(id.clone(), self.trial.tools.len());
             self.trial.tools.push(ToolCall { id, name, call, asked_ms: ms, ..ToolCall::default() });
@@ -177,7 +177,7 @@ impl Recorder {
         tool
     }
 
-    /// Ends a call. The content is what [`Recorder::said`] has been given.
+    /// Ends a call. The content is what [`Recorder::add_block`] has been given.
     pub fn close(
         &mut self,
         index: usize,
@@ -193,14 +193,14 @@ impl Recorder {
         response.content = call.response.take().unwrap_or_default().content;
         (call.response, call.ended, (call.charges, call.count)) = (Some(response.into()), ended, bill);
         if call.failed() {
-            self.roster.call_failed(call.agent);
+            self.registry.call_failed(call.agent);
         }
         self.journal(index)
     }
 
     /// Puts placeholders in a block or a message. The API's own words stay, even where a variable has the same value.
     fn conceal(&self, value: &mut Value) {
-        let conceal = |text: &str| self.locals.conceal(text);
+        let conceal = |text: &str| self.placeholders.conceal(text);
         let Value::Object(fields) = value else { return rewrite_strings(value, &conceal) };
         for (name, field) in fields {
             if !["type", "id", "name", "role", "model", "stop_reason", "usage"].contains(&name.as_str()) {
@@ -220,15 +220,15 @@ impl Recorder {
         self.trial.tools[tool].fixture = true;
     }
 
-    fn tool_back(&mut self, id: &str, outcome: Option<Outcome>, ms: u64) -> Option<TrialEvent> {
+    fn tool_returned(&mut self, id: &str, outcome: Option<Outcome>, ms: u64) -> Option<TrialEvent> {
         let (index, at) = (self.tool(id)?, self.moment(ms));
         let tool = &mut self.trial.tools[index];
         tool.ended.get_or_insert(at);
         tool.outcome = outcome.or(tool.outcome);
         if outcome.is_some_and(Outcome::is_error) {
-            self.roster.cancel(id);
+            self.registry.cancel(id);
         }
-        Some(TrialEvent::ToolBack(index))
+        Some(TrialEvent::ToolReturned(index))
     }
 
     /// Fills in what can only be told at the end.
