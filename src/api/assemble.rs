@@ -83,7 +83,11 @@ impl Assembler {
         let mut progress = Vec::new();
         while let Some(Some(Ok(event))) = self.events.next().now_or_never() {
             let data = event.data.and_then(|data| serde_json::from_str(&data).ok());
-            progress.extend(data.and_then(|data| self.apply(data)));
+            if let Some(data) = data
+                && let Some(step) = self.apply(data)
+            {
+                progress.push(step);
+            }
             // A message can begin with content, as one does whose tool calls come from the API's own code.
             if let Some(Value::Array(blocks)) =
                 self.message.as_mut().and_then(|message| message.shift_remove("content"))

@@ -43,30 +43,30 @@ pub(super) enum Section {
 
 /// Reads a block whose `cache_control` has been taken out. Also returns its masked text.
 pub(super) fn read_block(
-    place: Section,
+    section: Section,
     mut value: Value,
     earlier: &[Block],
-    locals: &Placeholders,
+    placeholders: &Placeholders,
     watched: &[CompactString],
 ) -> (Block, String) {
-    let exact = chain(place as u64, hash(canonical(&value)));
+    let exact = chain(section as u64, hash(canonical(&value)));
     let field = |value: &Value, name: &str| CompactString::new(value[name].as_str().unwrap_or_default());
     let block_type = field(&value, "type");
     let mut facts = Facts::new();
     let mut extra = Size::default();
-    let (kind, label, text) = match (place, block_type.as_str()) {
+    let (kind, label, text) = match (section, block_type.as_str()) {
         (Section::Tools, _) => {
             let kind = if value["defer_loading"] == true { BlockKind::DeferredTool } else { BlockKind::Tool };
             (kind, field(&value, "name"), value.to_string())
         }
         (_, "text") => {
             let text = value["text"].as_str().unwrap_or_default().to_owned();
-            let (kind, label) = classify(place, &text);
+            let (kind, label) = classify(section, &text);
             (kind, label.into(), text)
         }
         (_, "tool_use") => {
             facts.push(Fact::Called { id: field(&value, "id") });
-            rewrite_strings(&mut value["input"], &|text| locals.mask(text));
+            rewrite_strings(&mut value["input"], &|text| placeholders.mask(text));
             (BlockKind::ToolUse, field(&value, "name"), value["input"].to_string())
         }
         (_, "tool_result") => {
@@ -77,8 +77,10 @@ pub(super) fn read_block(
             extra = parts(&value["content"]).map(|part| attachment(part, earlier)).fold(extra, |sum, size| sum + size);
             let outcome = outcome(value["is_error"] == true, &text);
             facts.push(Fact::Returned { id, outcome });
-            if outcome == Outcome::Capped {
-                facts.extend(text.split(' ').find_map(|word| word.parse().ok()).map(|places| Fact::Cap { places }));
+            if outcome == Outcome::Capped
+                && let Some(places) = text.split(' ').find_map(|word| word.parse().ok())
+            {
+                facts.push(Fact::Cap { places });
             }
             (BlockKind::ToolResult, call.map(|call| call.label.clone()).unwrap_or_default(), text)
         }
@@ -101,7 +103,7 @@ pub(super) fn read_block(
         }
     }
     facts.extend(seen(&text, watched));
-    let text = locals.mask(&text);
+    let text = placeholders.mask(&text);
     let size = match kind {
         BlockKind::ToolUse => Size::of_call(&label, &text, value["input"].as_object().map_or(0, |input| input.len())),
         // The text of an image or a PDF is only its hash.
@@ -142,10 +144,10 @@ fn canonical(value: &Value) -> String {
     serde_json::to_string(&sorted).unwrap_or_default()
 }
 
-fn classify(place: Section, text: &str) -> (BlockKind, &'static str) {
-    let from_client = place == Section::Operator || text.starts_with(wording::REMINDER);
+fn classify(section: Section, text: &str) -> (BlockKind, &'static str) {
+    let from_client = section == Section::Operator || text.starts_with(wording::REMINDER);
     let holds = |sign: &str| text.contains(sign);
-    match place {
+    match section {
         Section::System => (BlockKind::System, label::SYSTEM),
         Section::Assistant => (BlockKind::Text, label::RESPONSE),
         _ if notifications(text).next().is_some() => (BlockKind::Notification, label::NOTIFICATION),

@@ -35,16 +35,22 @@ pub fn block(index: usize, block: &Value, finished: bool) -> String {
         "text" => {
             let citations = take("citations", json!([])).and_then(|list| list.as_array().cloned()).unwrap_or_default();
             deltas.extend(citations.iter().map(|citation| json!({"type": "citations_delta", "citation": citation})));
-            deltas.extend(take("text", json!("")).map(|text| json!({"type": "text_delta", "text": text})));
+            if let Some(text) = take("text", json!("")) {
+                deltas.push(json!({"type": "text_delta", "text": text}));
+            }
         }
         "thinking" => {
-            deltas.extend(take("thinking", json!("")).map(|text| json!({"type": "thinking_delta", "thinking": text})));
-            deltas
-                .extend(take("signature", json!("")).map(|text| json!({"type": "signature_delta", "signature": text})));
+            if let Some(text) = take("thinking", json!("")) {
+                deltas.push(json!({"type": "thinking_delta", "thinking": text}));
+            }
+            if let Some(text) = take("signature", json!("")) {
+                deltas.push(json!({"type": "signature_delta", "signature": text}));
+            }
         }
         "tool_use" | "server_tool_use" | "mcp_tool_use" => {
-            let input = take("input", json!({}));
-            deltas.extend(input.map(|input| json!({"type": "input_json_delta", "partial_json": input.to_string()})));
+            if let Some(input) = take("input", json!({})) {
+                deltas.push(json!({"type": "input_json_delta", "partial_json": input.to_string()}));
+            }
         }
         _ => {}
     }

@@ -14,8 +14,16 @@ pub fn unquoted(value: Value) -> String {
 pub fn rewrite_strings(value: &mut Value, rewrite: &impl Fn(&str) -> String) {
     match value {
         Value::String(text) => *text = rewrite(text),
-        Value::Array(items) => items.iter_mut().for_each(|item| rewrite_strings(item, rewrite)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| rewrite_strings(field, rewrite)),
+        Value::Array(items) => {
+            for item in items {
+                rewrite_strings(item, rewrite);
+            }
+        }
+        Value::Object(fields) => {
+            for field in fields.values_mut() {
+                rewrite_strings(field, rewrite);
+            }
+        }
         _ => {}
     }
 }

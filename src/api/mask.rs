@@ -40,11 +40,11 @@ struct Placeholder {
 
 impl Placeholders {
     pub fn new(workspace: &Path, home: Option<&Path>, temporary: Option<&Path>) -> Self {
-        let mut locals = Self::default();
+        let mut placeholders = Self::default();
         // The CLI names its own folders after the working folder, with dashes for all punctuation.
         let dashed = |path: &str| path.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
         let mut folder = |actual: &str, placeholder: &str, typical: &str| {
-            locals.insert(actual, placeholder.to_owned(), Some(typical.to_owned()));
+            placeholders.insert(actual, placeholder.to_owned(), Some(typical.to_owned()));
         };
         let workspace = workspace.to_string_lossy();
         folder(&workspace, WORKSPACE, TYPICAL_WORKSPACE);
@@ -54,7 +54,7 @@ impl Placeholders {
         {
             folder(&path.map(Path::to_string_lossy).unwrap_or_default(), placeholder, typical);
         }
-        locals
+        placeholders
     }
 
     /// A plugin is loaded from where its scenario lies, and its skills tell the model that folder.
@@ -88,8 +88,8 @@ impl Placeholders {
     }
 
     fn push(&mut self, new: Placeholder) {
-        let place = self.values.partition_point(|local| local.actual.len() >= new.actual.len());
-        self.values.insert(place, new);
+        let position = self.values.partition_point(|local| local.actual.len() >= new.actual.len());
+        self.values.insert(position, new);
     }
 
     fn insert(&mut self, actual: &str, placeholder: String, typical: Option<String>) {

@@ -17,7 +17,7 @@ use super::view::{Block, BlockKind, Marker, RequestView, Terms, chain, hash, has
 
 /// The API's own limit on a request.
 pub const MAX_REQUEST_BYTES: usize = 32 << 20;
-/// How much a reader remembers, in bytes. Past it, it starts afresh.
+/// The size of a reader's cache, in bytes. Past it, the cache is emptied.
 const MAX_REMEMBERED: usize = 16 << 20;
 
 /// A request that has been read.
@@ -40,8 +40,8 @@ impl ParsedRequest {
         let results = self.view.blocks[first..end].iter().cloned().zip(self.texts[first..end].iter().cloned());
         let mut results: Vec<_> = results.collect();
         results.sort_by(|(one, _), (other, _)| one.facts.first().cmp(&other.facts.first()));
-        for (place, (block, text)) in (first..).zip(results) {
-            (self.view.blocks[place], self.texts[place]) = (Block { opens: place == first, ..block }, text);
+        for (index, (block, text)) in (first..).zip(results) {
+            (self.view.blocks[index], self.texts[index]) = (Block { opens: index == first, ..block }, text);
         }
     }
 
@@ -49,7 +49,7 @@ impl ParsedRequest {
         self.view.blocks.first().is_some_and(|block| block.kind.is_definition())
     }
 
-    /// Whether the words that the model is to answer end with `brief`, as a subagent's first request does.
+    /// Whether the text that the model is to answer ends with `brief`, as in a subagent's first request.
     pub fn is_briefed_with(&self, brief: &str) -> bool {
         let news = unanswered(&self.view.blocks).iter().rev().zip(self.texts.iter().rev());
         news.filter(|(block, _)| block.kind == BlockKind::Prompt)
@@ -86,7 +86,7 @@ struct Message<'a> {
 }
 
 impl Message<'_> {
-    fn place(&self) -> Section {
+    fn section(&self) -> Section {
         match self.role.as_str() {
             "assistant" => Section::Assistant,
             "system" => Section::Operator,
@@ -133,7 +133,7 @@ impl<'de: 'a, 'a> Deserialize<'de> for Content<'a> {
 /// Reads requests. Each repeats most of the one before, so a block is analysed only the first time.
 #[derive(Debug, Default)]
 pub struct Reader {
-    locals: Placeholders,
+    placeholders: Placeholders,
     watched: Vec<CompactString>,
     memory: Mutex<Memory>,
 }
@@ -153,9 +153,9 @@ struct Known {
 }
 
 impl Reader {
-    /// A reader that masks `locals`, and notes where the `watched` texts appear.
-    pub fn new(locals: Placeholders, watched: Vec<CompactString>) -> Self {
-        Self { locals, watched, memory: Mutex::default() }
+    /// A reader that masks `placeholders`, and notes where the `watched` texts appear.
+    pub fn new(placeholders: Placeholders, watched: Vec<CompactString>) -> Self {
+        Self { placeholders, watched, memory: Mutex::default() }
     }
 
     pub fn read(&self, body: &[u8]) -> serde_json::Result<ParsedRequest> {
@@ -174,27 +174,29 @@ impl Reader {
             ..ParsedRequest::default()
         };
 
-        if body.messages.iter().any(|message| message.content.is_none() && message.place() != Section::Operator) {
+        if body.messages.iter().any(|message| message.content.is_none() && message.section() != Section::Operator) {
             return Err(serde::de::Error::missing_field("content"));
         }
         let preamble = [(Section::Tools, body.tools, false), (Section::System, body.system, false)];
         // A message that has been cleared is neither billed nor part of the cached prefix.
-        let last_of_user = body.messages.iter().rposition(|message| message.place() == Section::User);
+        let last_of_user = body.messages.iter().rposition(|message| message.section() == Section::User);
         let messages = body.messages.into_iter().enumerate().filter_map(|(index, message)| {
-            let (place, is_turn_scoped) = (message.place(), message.is_turn_scoped());
-            (!is_turn_scoped || Some(index) > last_of_user).then_some((place, message.content, is_turn_scoped))
+            let (section, is_turn_scoped) = (message.section(), message.is_turn_scoped());
+            (!is_turn_scoped || Some(index) > last_of_user).then_some((section, message.content, is_turn_scoped))
         });
         let mut last_cacheable = None;
-        for (place, content, is_turn_scoped) in preamble.into_iter().chain(messages) {
+        for (section, content, is_turn_scoped) in preamble.into_iter().chain(messages) {
             let first = parsed.view.blocks.len();
             for (index, piece) in content.iter().flat_map(|content| &content.0).enumerate() {
-                let known = self.recall(place, piece, &parsed.view.blocks)?;
-                if place == Section::System && known.text.starts_with(super::wording::ATTRIBUTION) {
+                let known = self.recall(section, piece, &parsed.view.blocks)?;
+                if section == Section::System && known.text.starts_with(super::wording::ATTRIBUTION) {
                     parsed.from_claude_code = true;
                     continue;
                 }
                 let block = parsed.view.blocks.len();
-                parsed.view.markers.extend(known.marker.map(|long| Marker { block, long }));
+                if let Some(long) = known.marker {
+                    parsed.view.markers.push(Marker { block, long });
+                }
                 let opens = index == 0 && !known.block.kind.is_preamble();
                 parsed.view.blocks.push(Block { opens, ..known.block.clone() });
                 parsed.texts.push(known.text.clone());
@@ -202,7 +204,7 @@ impl Reader {
             if parsed.from_claude_code {
                 parsed.sort_results(first);
             }
-            if let Some(format) = format.filter(|_| place == Section::System) {
+            if let Some(format) = format.filter(|_| section == Section::System) {
                 let text = format.to_string();
                 parsed.view.blocks.push(output_format(&text));
                 parsed.texts.push(text.into());
@@ -212,7 +214,9 @@ impl Reader {
             }
         }
         let automatic = last_cacheable.zip(marker(body.cache_control));
-        parsed.view.markers.extend(automatic.map(|(block, long)| Marker { block, long }));
+        if let Some((block, long)) = automatic {
+            parsed.view.markers.push(Marker { block, long });
+        }
         // A change of speed invalidates the cache after the tools, as a change of the next block would.
         if terms.fast
             && let Some(block) = parsed.view.blocks.iter_mut().find(|block| !block.kind.is_definition())
@@ -222,10 +226,10 @@ impl Reader {
         Ok(parsed)
     }
 
-    fn recall(&self, place: Section, piece: &Piece, earlier: &[Block]) -> serde_json::Result<Arc<Known>> {
+    fn recall(&self, section: Section, piece: &Piece, earlier: &[Block]) -> serde_json::Result<Arc<Known>> {
         let key = match piece {
-            Piece::Text(text) => chain(!(place as u64), hash(text.as_bytes())),
-            Piece::Json(json) => chain(place as u64, hash(json.get())),
+            Piece::Text(text) => chain(!(section as u64), hash(text.as_bytes())),
+            Piece::Json(json) => chain(section as u64, hash(json.get())),
         };
         let memory = || self.memory.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(known) = memory().blocks.get(&key) {
@@ -238,7 +242,7 @@ impl Reader {
             Piece::Json(json) => serde_json::from_str::<serde_json::Map<_, _>>(json.get())?,
         };
         let marker = marker(fields.shift_remove("cache_control"));
-        let (block, text) = read_block(place, fields.into(), earlier, &self.locals, &self.watched);
+        let (block, text) = read_block(section, fields.into(), earlier, &self.placeholders, &self.watched);
         let known = Arc::new(Known { block, text: text.into(), marker });
         let mut memory = memory();
         if memory.bytes > MAX_REMEMBERED {

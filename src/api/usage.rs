@@ -166,7 +166,9 @@ impl Usage {
     /// What is billed for a response: its [`Usage::charges`], less the attempts that were declined free of charge.
     pub fn billed<'a>(&self, model: &str, message: &Value, content: impl IntoIterator<Item = &'a Value>) -> Charges {
         let mut refusals: Vec<_> = content.into_iter().filter_map(Refusal::of_block).collect();
-        refusals.extend(Refusal::of_message(message));
+        if let Some(refusal) = Refusal::of_message(message) {
+            refusals.push(refusal);
+        }
         let mut charges = self.charges(model);
         waive_refusals(&mut charges, &refusals);
         charges
@@ -223,19 +225,22 @@ impl Refusal {
 pub fn waive_refusals(charges: &mut Charges, refusals: &[Refusal]) {
     let Some(last) = charges.len().checked_sub(1) else { return };
     let mut waived = Vec::new();
-    for (place, refusal) in refusals.iter().enumerate().filter(|(_, refusal)| refusal.is_free()) {
+    for (position, refusal) in refusals.iter().enumerate().filter(|(_, refusal)| refusal.is_free()) {
         let attempt = match &refusal.replaced {
             // The block can spell the model otherwise than the usage does.
-            Some(model) => {
-                charges[..last].iter().rposition(|charge| charge.model == *model).or((place < last).then_some(place))
-            }
+            Some(model) => charges[..last]
+                .iter()
+                .rposition(|charge| charge.model == *model)
+                .or((position < last).then_some(position)),
             None => Some(last),
         };
         // With server tools an attempt has several passes, and output in any of them makes it billed.
         let is_silent = |&at: &usize| {
             charges[..=at].iter().all(|charge| charge.model != charges[at].model || charge.tokens.output == 0)
         };
-        waived.extend(attempt.filter(is_silent));
+        if let Some(attempt) = attempt.filter(is_silent) {
+            waived.push(attempt);
+        }
     }
     waived.sort_unstable();
     waived.dedup();

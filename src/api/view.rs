@@ -110,7 +110,7 @@ pub enum BlockKind {
     Thinking,
     ToolUse,
     ToolResult,
-    /// Word that a background subagent has ended, with its report.
+    /// The notification that a background subagent has ended, with its report.
     Notification,
 }
 
@@ -184,7 +184,7 @@ impl RequestView {
         self.blocks.iter().fold(hash(self.model.as_bytes()), |hash, block| chain(hash, block.hash))
     }
 
-    /// A hash of the words that began the conversation.
+    /// A hash of the conversation's first prompt.
     pub fn opening(&self) -> u64 {
         opening(&self.blocks)
     }

@@ -6,5 +6,4 @@ mod replay;
 
 pub use live::{ANTHROPIC, Budget, DEFAULT_BUDGET, Live, Probe, Upstream, unpriced};
 pub use mock::{Mock, tool_kind};
-pub use replay::Replay;
-pub use replay::serve::RecordedResponses;
+pub use replay::{RecordedResponses, Replay};

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::launch::Launch;
 use super::settings_files::ALL_SOURCES;
-use super::shim::ShimPlan;
+use super::shim_plan::ShimPlan;
 use super::stream_json;
 use crate::scenario::SettingSource;
 
@@ -31,7 +31,11 @@ pub(super) fn setting_sources(mut arguments: &[String]) -> Vec<SettingSource> {
 
 /// Adds the variant's arguments. Where the program sets the same thing, the variant wins. Returns the flag settings.
 pub(super) fn apply(launch: &Launch, arguments: &mut Vec<String>) -> Result<Value> {
-    let mut take = |flag: &str| value_of(arguments, flag).map(|(range, value)| (arguments.drain(range), value).1);
+    let mut take = |flag: &str| {
+        let (range, value) = value_of(arguments, flag)?;
+        arguments.drain(range);
+        Some(value)
+    };
     for (ours, theirs) in [
         ("--tools=", "--tools"),
         ("--system-prompt-file=", "--system-prompt"),
@@ -52,7 +56,7 @@ pub(super) fn apply(launch: &Launch, arguments: &mut Vec<String>) -> Result<Valu
     Ok(settings)
 }
 
-/// Applies the variant to what the program sends, and keeps from the program what only the harness asked for.
+/// Applies the variant to what the program sends, and hides from the program the output that only agentfare asked for.
 pub(super) struct Adapter<'a> {
     plan: &'a ShimPlan,
     prompts: usize,
@@ -65,7 +69,7 @@ impl<'a> Adapter<'a> {
         Self { plan, prompts: 0, initialized: false, forwards_subagents: false }
     }
 
-    pub(super) fn inward(&mut self, mut line: Value) -> Vec<Value> {
+    pub(super) fn rewrite_input(&mut self, mut line: Value) -> Vec<Value> {
         let mut lines = Vec::new();
         if line["request"]["subtype"] == "initialize" {
             self.initialize(&mut line["request"]);
@@ -94,8 +98,10 @@ impl<'a> Adapter<'a> {
         for (flag, field) in
             [("--system-prompt-file=", "systemPrompt"), ("--append-system-prompt-file=", "appendSystemPrompt")]
         {
-            if self.plan.launch.arguments.iter().any(|argument| argument.starts_with(flag)) {
-                request.as_object_mut().map(|fields| fields.shift_remove(field));
+            if self.plan.launch.arguments.iter().any(|argument| argument.starts_with(flag))
+                && let Some(fields) = request.as_object_mut()
+            {
+                fields.shift_remove(field);
             }
         }
         json_patch::merge(request, &self.plan.launch.initialize.clone().into());
@@ -103,12 +109,13 @@ impl<'a> Adapter<'a> {
     }
 
     pub(super) fn hides(&self, line: &Value) -> bool {
-        let only_words = || {
+        let has_no_tool_call = || {
             line["message"]["content"]
                 .as_array()
                 .is_some_and(|blocks| blocks.iter().all(|block| block["type"] != "tool_use"))
         };
-        let subagent_speaks = line["type"] == "assistant" && line["parent_tool_use_id"].is_string() && only_words();
-        stream_json::answers_own_request(line) || (subagent_speaks && !self.forwards_subagents)
+        let is_subagent_text =
+            line["type"] == "assistant" && line["parent_tool_use_id"].is_string() && has_no_tool_call();
+        stream_json::answers_own_request(line) || (is_subagent_text && !self.forwards_subagents)
     }
 }

@@ -59,7 +59,8 @@ fn direct(stand_in: &Credential) -> Variables {
     }
 }
 
-/// The user's own list with the gateway's address added. Programs differ in which spelling they read, so both get both.
+/// The user's own list with the gateway's address added. Programs differ in which spelling they read, so the lists of
+/// both are merged.
 fn no_proxy(variables: &Variables) -> String {
     let lists = NO_PROXY.iter().filter_map(|name| variables.get(*name));
     let own = lists.flat_map(|list| list.split(',')).map(str::trim).filter(|host| !host.is_empty());

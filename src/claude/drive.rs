@@ -30,7 +30,7 @@ pub(super) fn feed(mut stdin: impl AsyncWrite + Send + Unpin + 'static) -> mpsc:
     lines
 }
 
-/// Tells the session of a line, and sees to it that agentfare's own hook is answered through `to_cli`.
+/// Reports a line to the session, and answers agentfare's own hook through `to_cli`.
 pub(super) fn report(line: Line, events: &ClientEvents, to_cli: &mpsc::UnboundedSender<Value>) {
     let reply = if let Line::Hook { request, .. } = &line { Some(stream_json::hook_reply(request)) } else { None };
 
@@ -40,7 +40,9 @@ pub(super) fn report(line: Line, events: &ClientEvents, to_cli: &mpsc::Unbounded
         }
         line => ClientEvent::Line(line),
     });
-    reply.into_iter().for_each(|reply| drop(to_cli.send(reply)));
+    if let Some(reply) = reply {
+        let _ = to_cli.send(reply);
+    }
 }
 
 /// Runs the conversation. Returns what went wrong, if the CLI did not get to its end.
@@ -53,7 +55,7 @@ pub async fn drive(
     events: &ClientEvents,
     mut log: Option<File>,
 ) -> Result<(), String> {
-    let (to_cli, mut echoes) = (feed(stdin), PauseFilter::default());
+    let (to_cli, mut pause_filter) = (feed(stdin), PauseFilter::default());
     let send = |line| drop(to_cli.send(line));
     initialize["subtype"] = "initialize".into();
     stream_json::observe(&mut initialize);
@@ -78,12 +80,12 @@ pub async fn drive(
             return Err("ended before it was done".to_owned());
         }
         let value = serde_json::from_slice(&text).unwrap_or_default();
-        if echoes.include(&value) {
+        if pause_filter.matches(&value) {
             continue;
         }
-        log.iter_mut()
-            .try_for_each(|log| log.write_all(&text))
-            .map_err(|error| format!("cannot be logged: {error}"))?;
+        if let Some(log) = &mut log {
+            log.write_all(&text).map_err(|error| format!("cannot be logged: {error}"))?;
+        }
         let Some(line) = Line::of(&value) else { continue };
         match &line {
             Line::Asked { request } => send(stream_json::refusal(request)),

@@ -27,7 +27,7 @@ pub struct Launch {
 }
 
 /// A setting as the CLI spells it.
-fn word(setting: &impl Serialize) -> String {
+fn cli_spelling(setting: &impl Serialize) -> String {
     unquoted(json!(setting))
 }
 
@@ -64,13 +64,16 @@ impl Launch {
             ("tools", settings.tools.as_ref().map(|tools| tools.join(","))),
             ("allowedTools", list(allowed_tools(settings))),
             ("disallowedTools", list(denied)),
-            ("permission-mode", settings.permission_mode.as_ref().map(word)),
-            ("effort", settings.effort.as_ref().map(word)),
-            ("max-turns", settings.max_turns.as_ref().map(word)),
+            ("permission-mode", settings.permission_mode.as_ref().map(cli_spelling)),
+            ("effort", settings.effort.as_ref().map(cli_spelling)),
+            ("max-turns", settings.max_turns.as_ref().map(cli_spelling)),
             ("max-budget-usd", settings.max_budget_usd.as_ref().map(f64::to_string)),
             (
                 "setting-sources",
-                settings.setting_sources.as_ref().map(|sources| sources.iter().map(word).collect::<Vec<_>>().join(",")),
+                settings
+                    .setting_sources
+                    .as_ref()
+                    .map(|sources| sources.iter().map(cli_spelling).collect::<Vec<_>>().join(",")),
             ),
             (
                 "mcp-config",
@@ -110,8 +113,8 @@ fn switches(settings: &Settings) -> Variables {
         ("CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS", on(true)),
         ("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", on(settings.subagents == Some(Subagents::Foreground))),
         ("CLAUDE_CODE_FORK_SUBAGENT", on(settings.start == Start::Fork)),
-        ("CLAUDE_CODE_MAX_CONCURRENT_SUBAGENTS", settings.max_concurrent.as_ref().map(word)),
-        ("CLAUDE_CODE_MAX_SUBAGENT_SPAWN_DEPTH", settings.max_depth.as_ref().map(word)),
+        ("CLAUDE_CODE_MAX_CONCURRENT_SUBAGENTS", settings.max_concurrent.as_ref().map(cli_spelling)),
+        ("CLAUDE_CODE_MAX_SUBAGENT_SPAWN_DEPTH", settings.max_depth.as_ref().map(cli_spelling)),
     ];
     let set = switches.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
     set.filter(|(name, _)| !settings.env.contains_key(name)).collect()
@@ -147,7 +150,9 @@ fn initialize(settings: &Settings, servers: &Map<String, Value>) -> Map<String, 
         (name.clone(), definition)
     });
     let mut fields = Map::new();
-    fields.extend((!settings.agents.is_empty()).then(|| ("agents".to_owned(), agents.collect())));
+    if !settings.agents.is_empty() {
+        fields.insert("agents".to_owned(), agents.collect());
+    }
     if let Some(Skills::Named(names)) = &settings.skills {
         fields.insert("skills".to_owned(), json!(names));
     }

@@ -15,6 +15,7 @@ mod sandbox;
 mod scratch;
 pub mod settings_files;
 pub mod shim;
+mod shim_plan;
 pub mod stream_json;
 mod workspace;
 

@@ -4,24 +4,17 @@
 use serde_json::{Value, json};
 use tokio::sync::mpsc::WeakUnboundedSender;
 
-use super::stream_json;
-
-const PROMPT: &str = "(agentfare pauses the replay)";
+use super::stream_json::{self, PAUSE_PROMPT, is_pause_hook};
 
 pub fn begin() -> Value {
-    stream_json::user_message(PROMPT)
+    stream_json::user_message(PAUSE_PROMPT)
 }
 
 /// The reply to the hook `request` that holds the pause's prompt.
 pub fn end(request: &str) -> Value {
     let mut reply = stream_json::hook_reply(request);
-    reply["response"]["response"] = json!({"decision": "block", "reason": PROMPT});
+    reply["response"]["response"] = json!({"decision": "block", "reason": PAUSE_PROMPT});
     reply
-}
-
-/// Whether `line` asks a hook about the pause's prompt.
-pub fn is_asked_about(line: &Value) -> bool {
-    line["request"]["input"]["prompt"] == PROMPT
 }
 
 /// Picks out the lines that the CLI prints only because of a pause.
@@ -31,13 +24,13 @@ pub struct PauseFilter {
 }
 
 impl PauseFilter {
-    /// It must be shown every line.
-    pub fn include(&mut self, line: &Value) -> bool {
-        self.paused |= is_asked_about(line);
+    /// Whether `line` is one of them. It must be called for every line, in order.
+    pub fn matches(&mut self, line: &Value) -> bool {
+        self.paused |= is_pause_hook(line);
         match (line["type"].as_str(), line["subtype"].as_str()) {
             (Some("result"), _) => std::mem::take(&mut self.paused),
             (Some("system"), Some("init" | "informational")) => self.paused,
-            _ => line["message"]["content"] == PROMPT,
+            _ => line["message"]["content"] == PAUSE_PROMPT,
         }
     }
 }

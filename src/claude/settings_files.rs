@@ -18,7 +18,8 @@ pub fn user_folder() -> Option<PathBuf> {
     std::env::var_os("CLAUDE_CONFIG_DIR").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".claude")))
 }
 
-/// Those of the `sources` that a CLI in the folder `project` would load. The later of user, project and local wins.
+/// The model variables that a CLI in the folder `project` would load from `sources`. Local settings beat the project's,
+/// which beat the user's.
 pub fn model_variables(user: Option<&Path>, project: &Path, sources: &[SettingSource]) -> Variables {
     let mut variables = Variables::new();
     for source in ALL_SOURCES.iter().filter(|source| sources.contains(source)) {
@@ -35,7 +36,8 @@ pub fn model_variables(user: Option<&Path>, project: &Path, sources: &[SettingSo
     variables
 }
 
-/// Those in the `env` of one set of settings, with the custom headers, which the CLI ignores there as well.
+/// The model variables in the `env` of one set of settings, and the custom headers, which the CLI ignores there as
+/// well.
 pub fn model_variables_in(settings: &Value) -> Variables {
     let all = settings["env"].as_object().into_iter().flatten();
     let ignored = all.filter(|(name, _)| is_model_variable(name) || *name == CUSTOM_HEADERS);

@@ -2,7 +2,6 @@
 //!
 //! It runs the real CLI with the variant applied, and copies the CLI's lines to the harness over a socket.
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
@@ -11,7 +10,6 @@ use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 
 use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Stdout};
 use tokio::net::{UnixListener, UnixStream};
@@ -21,11 +19,11 @@ use tokio::task::JoinSet;
 use super::adapter::{Adapter, apply, setting_sources, value_of};
 use super::drive::{feed, report};
 use super::event::{ClientEvent, ClientEvents};
-use super::launch::Launch;
 use super::pause::PauseFilter;
 use super::process::ProcessGroup;
+pub use super::shim_plan::ShimPlan;
 use super::stream_json::Line;
-use super::{pause, settings_files, stream_json};
+use super::{settings_files, stream_json};
 
 /// The variable that names the shim.
 pub const VARIABLE: &str = "AGENTFARE_CLAUDE";
@@ -34,19 +32,6 @@ pub const COMMAND: &str = "shim";
 const PLAN: &str = "shim.json";
 const SOCKET: &str = "lines";
 const OVER: &str = "the shim's trial is over";
-
-/// What the shim is to do.
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub struct ShimPlan {
-    /// The real CLI, if one was found.
-    pub claude: Option<PathBuf>,
-    pub launch: Launch,
-    pub prompt_suffix: Option<String>,
-    /// The variables that the program was given from settings files, each with the value that it had before.
-    pub replaced: BTreeMap<String, Option<String>>,
-    /// The index of the prompt that gets the suffix.
-    pub task_turn: usize,
-}
 
 /// Writes the shim into `folder` and returns its path. Its lines go to `events` for as long as `tasks` lives.
 pub fn install(
@@ -82,7 +67,9 @@ async fn listen(connection: UnixStream, events: ClientEvents) {
     while to_shim.send(Value::Null).is_ok()
         && let Ok(Some(text)) = lines.next_segment().await
     {
-        Line::parse(&text).into_iter().for_each(|line| report(line, &events, &to_shim));
+        if let Some(line) = Line::parse(&text) {
+            report(line, &events, &to_shim);
+        }
     }
 }
 
@@ -131,18 +118,25 @@ async fn relay(plan: &ShimPlan, mut cli: Child, mut harness: UnixStream) -> Resu
     let (mut from_program, mut from_cli) =
         (BufReader::new(tokio::io::stdin()).split(b'\n'), BufReader::new(stdout).split(b'\n'));
     let (mut to_cli, mut to_program) = (Some(feed(stdin)), tokio::io::stdout());
-    let (mut adapter, mut echoes) = (Adapter::new(plan), PauseFilter::default());
+    let (mut adapter, mut pause_filter) = (Adapter::new(plan), PauseFilter::default());
     let (mut program_is_done, mut busy) = (false, false);
-    // What the program is to get once the harness has acknowledged it. It first acknowledges the connection.
+    // The line to pass to the program once the harness has acknowledged it. The first acknowledgement is for the
+    // connection.
     let mut unacknowledged = Some(Vec::new());
     loop {
-        let send = |line: Value| to_cli.iter().for_each(|cli| drop(cli.send(line.clone())));
+        let send = |line: Value| {
+            if let Some(cli) = &to_cli {
+                let _ = cli.send(line);
+            }
+        };
         tokio::select! {
             text = from_program.next_segment(), if !program_is_done => match text? {
                 Some(text) => {
-                    let lines = serde_json::from_slice(&text).map(|line| adapter.inward(line)).unwrap_or_default();
+                    let lines = serde_json::from_slice(&text).map(|line| adapter.rewrite_input(line)).unwrap_or_default();
                     busy |= lines.iter().any(|line| line["type"] == "user");
-                    lines.into_iter().for_each(send);
+                    for line in lines {
+                        send(line);
+                    }
                 }
                 None => program_is_done = true,
             },
@@ -154,12 +148,12 @@ async fn relay(plan: &ShimPlan, mut cli: Child, mut harness: UnixStream) -> Resu
                 let Some(mut text) = text? else { return Ok(cli.wait().await?) };
                 text.push(b'\n');
                 let value: Value = serde_json::from_slice(&text).unwrap_or_default();
-                let (line, is_echo) = (Line::of(&value), echoes.include(&value));
+                let (line, is_from_pause) = (Line::of(&value), pause_filter.matches(&value));
                 busy &= line != Some(Line::Idle);
                 match &line {
-                    _ if is_echo => {}
-                    // The program's own hooks are not troubled with a pause.
-                    Some(Line::Asked { request }) if pause::is_asked_about(&value) => send(stream_json::hook_reply(request)),
+                    _ if is_from_pause => {}
+                    // The program's own hooks never see the pause prompt.
+                    Some(Line::Asked { request }) if stream_json::is_pause_hook(&value) => send(stream_json::hook_reply(request)),
                     Some(Line::Asked { request }) if program_is_done => send(stream_json::refusal(request)),
                     Some(line) => {
                         to_harness.write_all(&text).await.context(OVER)?;
@@ -171,7 +165,9 @@ async fn relay(plan: &ShimPlan, mut cli: Child, mut harness: UnixStream) -> Resu
                 }
             }
         }
-        to_cli.take_if(|_| program_is_done && !busy);
+        if program_is_done && !busy {
+            to_cli = None;
+        }
     }
 }
 

@@ -13,6 +13,8 @@ const OWN_HOOK: &str = "agentfare";
 const PROMPT_EVENT: &str = "UserPromptSubmit";
 /// A replay can hold a prompt for as long as a subagent's real tool runs.
 const HOOK_TIMEOUT_S: u32 = 86_400;
+/// The prompt with which a replay pauses a lead.
+pub(super) const PAUSE_PROMPT: &str = "(agentfare pauses the replay)";
 
 /// What a line says, as far as agentfare follows it.
 #[derive(Clone, Debug, PartialEq)]
@@ -35,15 +37,18 @@ pub enum Line {
         task: CompactString,
         failed: bool,
     },
-    /// One more block of the response with this id has been taken in, of those that [`is_printed`].
-    ResponseBlock(CompactString),
+    /// The CLI has printed one more block of the response with this id. Only blocks that pass [`is_printed`] count.
+    BlockPrinted {
+        response: CompactString,
+    },
     /// Tool calls have come back.
     Returned(Vec<ToolResult>),
     /// agentfare's own hook has fired, and the CLI waits for [`hook_reply`].
     Hook {
         request: String,
         tool: CompactString,
-        /// A CLI that stops at its budget prints no more results, so this can be the only word of a refusal.
+        /// The concurrency cap refused the spawn. A CLI that stops at its budget prints no more tool results, so this
+        /// can be the only sign of it.
         capped: bool,
     },
     /// The same hook, for a prompt or a notification that the lead is about to take up.
@@ -103,7 +108,7 @@ impl Line {
             }
             ("result", subtype) => Self::Result(TurnResult::of(line, subtype)),
             ("assistant", _) if is_printed(&line["message"]["content"][0]) => {
-                Self::ResponseBlock(text(&line["message"]["id"])?)
+                Self::BlockPrinted { response: text(&line["message"]["id"])? }
             }
             ("user", _) => {
                 // A fork's history begins with a made-up result of its own spawn, which some versions print.
@@ -124,7 +129,7 @@ impl Line {
                     true if input["hook_event_name"] == PROMPT_EVENT => Self::Prompted {
                         request,
                         session: text(&input["session_id"]).unwrap_or_default(),
-                        is_pause: super::pause::is_asked_about(line),
+                        is_pause: is_pause_hook(line),
                     },
                     true => Self::Hook {
                         request,
@@ -138,6 +143,11 @@ impl Line {
             _ => return None,
         })
     }
+}
+
+/// Whether `line` calls a hook for the prompt that pauses a lead.
+pub(super) fn is_pause_hook(line: &Value) -> bool {
+    line["request"]["input"]["prompt"] == PAUSE_PROMPT
 }
 
 impl TurnResult {

@@ -7,9 +7,9 @@ use super::request::{RequestClass, Sender};
 use crate::api::ParsedRequest;
 use crate::trial::{AgentNames, Role, Spawn, Trial};
 
-/// Where a conversation has got to, for clients that name no agent.
+/// How far a conversation has got. It identifies the agent where a client sends no agent id.
 #[derive(Clone, Copy, Debug)]
-struct Thread {
+struct Conversation {
     opening: u64,
     turn: usize,
     /// Its last call failed, so the same turn can come again.
@@ -23,7 +23,7 @@ pub struct AgentRegistry {
     by_id: FxHashMap<CompactString, usize>,
     /// The spawns that no agent has been matched with, each with its brief as a request would show it.
     unclaimed: Vec<(Spawn, String)>,
-    threads: FxHashMap<usize, Thread>,
+    conversations: FxHashMap<usize, Conversation>,
     side: Option<usize>,
 }
 
@@ -41,7 +41,7 @@ impl AgentRegistry {
     }
 
     pub fn call_failed(&mut self, agent: usize) {
-        self.threads.entry(agent).and_modify(|thread| thread.may_retry = true);
+        self.conversations.entry(agent).and_modify(|conversation| conversation.may_retry = true);
     }
 
     /// The client says that `spawn` has started, or resumed, the agent `id`.
@@ -50,7 +50,7 @@ impl AgentRegistry {
             .unclaimed
             .iter()
             .position(|(waiting, _)| waiting.id == spawn.id)
-            .map(|place| self.unclaimed.remove(place).0);
+            .map(|index| self.unclaimed.remove(index).0);
         let claimed = || trial.agents.iter().rposition(|agent| agent.spawn.as_ref() == Some(&spawn.id));
         let agent = self.known(id).or_else(claimed).unwrap_or_else(|| {
             let description = asked.map(|asked| asked.description).unwrap_or_default();
@@ -75,23 +75,24 @@ impl AgentRegistry {
         let (opening, turn) = (request.view.opening(), request.view.turn());
         // Without a class, a subagent's request can carry the lead's session and nothing else.
         let id = sender.agent.as_ref().or(sender.session.as_ref().filter(|_| sender.class.is_some()));
-        let continues = |thread: &Thread| {
-            thread.opening == opening && (thread.turn < turn || thread.may_retry && thread.turn == turn)
+        let continues = |conversation: &Conversation| {
+            conversation.opening == opening
+                && (conversation.turn < turn || conversation.may_retry && conversation.turn == turn)
         };
         let known = match id {
             Some(id) => self.known(id),
             None => self
-                .threads
+                .conversations
                 .iter()
-                .filter(|(_, thread)| continues(thread))
-                .max_by_key(|(agent, thread)| (thread.turn, !**agent))
+                .filter(|(_, conversation)| continues(conversation))
+                .max_by_key(|(agent, conversation)| (conversation.turn, !**agent))
                 .map(|(agent, _)| *agent),
         };
         let in_workflow = sender.class == Some(RequestClass::Workflow);
         let may_be_spawned = !in_workflow && (sender.agent.is_some() || sender.class.is_none());
         let parent = sender.parent.as_ref().and_then(|parent| self.known(parent));
-        let mut briefed = (0..self.unclaimed.len()).filter(|&place| {
-            let (spawn, brief) = &self.unclaimed[place];
+        let mut briefed = (0..self.unclaimed.len()).filter(|&index| {
+            let (spawn, brief) = &self.unclaimed[index];
             may_be_spawned && parent.is_none_or(|parent| parent == spawn.parent) && request.is_briefed_with(brief)
         });
         let announced = sender.agent.is_some() && trial.results.is_some();
@@ -100,7 +101,7 @@ impl AgentRegistry {
             (Some(agent), None, _) => agent,
             (Some(agent), ..) if id.is_some() => agent,
             (_, Some(_), Some(_)) if announced => return None,
-            (_, Some(place), _) => self.names.add_subagent(trial, self.unclaimed.remove(place).0, now_ms),
+            (_, Some(index), _) => self.names.add_subagent(trial, self.unclaimed.remove(index).0, now_ms),
             _ if is_side => return Some(self.side(trial, now_ms)),
             _ if sender.agent.is_some() => {
                 let parent = parent.or_else(|| self.known(sender.session.as_ref()?)).unwrap_or(0);
@@ -112,8 +113,10 @@ impl AgentRegistry {
             _ => self.names.add_root(trial, Role::Lead, now_ms),
         };
         let session = sender.session.as_ref().filter(|_| trial.agents[agent].role == Role::Lead);
-        self.by_id.extend(sender.agent.iter().chain(session).map(|id| (id.clone(), agent)));
-        self.threads.insert(agent, Thread { opening, turn, may_retry: false });
+        for id in sender.agent.iter().chain(session) {
+            self.by_id.insert(id.clone(), agent);
+        }
+        self.conversations.insert(agent, Conversation { opening, turn, may_retry: false });
         Some(agent)
     }
 

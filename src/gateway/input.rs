@@ -12,7 +12,8 @@ use crate::api::ParsedRequest;
 use crate::claude::{ClientEvent, ClientEvents};
 use crate::trial::{Disconnect, Ending};
 
-/// The way into a session. It stamps each input as it arrives, so that a busy session cannot lengthen a live time.
+/// The sending end of a session's inputs. It timestamps each one on arrival, so that a busy session cannot lengthen a
+/// measured time.
 #[derive(Clone, Debug)]
 pub struct Inputs(mpsc::UnboundedSender<(Instant, Input)>);
 
@@ -48,11 +49,12 @@ pub enum Input {
     Counted(u64, u64),
     /// Real time has passed.
     Tick,
-    /// The client has ended, and how if not well.
+    /// The client has exited. It holds the ending if that was a failure.
     Over(Option<Ending>),
 }
 
-/// What passed, told before the client gets it, so that the record has cause before effect.
+/// What the upstream has sent. The session gets it before the client does, so that it is recorded before the client's
+/// reaction.
 #[derive(Debug)]
 pub enum UpstreamEvent {
     Chunk(Bytes),

@@ -7,7 +7,7 @@ use compact_str::CompactString;
 use super::response::ResponseSender;
 use crate::api::ParsedRequest;
 
-/// An HTTP request, and the way back.
+/// An HTTP request, and the sender for its response.
 #[derive(Debug)]
 pub struct HttpExchange {
     pub parts: Parts,

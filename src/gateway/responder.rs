@@ -16,15 +16,17 @@ use crate::pricing::Prices;
 use crate::tokens::{Meter, Prefix};
 use crate::trial::Ending;
 
-/// What answers as the model.
+/// A backend: it answers the client's requests as the model. The session calls [`Self::advance`] after each input.
 pub trait Responder: Send {
     fn now_ms(&self) -> u64;
 
     /// The input that is about to be handled arrived at `instant`.
     fn arrived_at(&mut self, _instant: Instant) {}
 
+    /// `agent` has sent a Messages request.
     fn request(&mut self, recorder: &mut Recorder, agent: usize, incoming: MessageRequest) -> Result<(), Ending>;
 
+    /// The client has called a fixture tool, which returns when `release` is dropped.
     fn fixture(&mut self, recorder: &mut Recorder, tool: usize, release: oneshot::Sender<()>);
 
     fn event(&mut self, _recorder: &mut Recorder, _event: TrialEvent) -> Result<(), Ending> {
@@ -36,22 +38,26 @@ pub trait Responder: Send {
         class
     }
 
+    /// A lead is about to process a prompt or a notification, and waits until that is dropped.
     fn prompt(&mut self, _prompt: HeldPrompt) {}
 
     fn upstream(&mut self, _recorder: &mut Recorder, _call: usize, _flow: UpstreamEvent) -> Result<(), Ending> {
         Ok(())
     }
 
+    /// A request to another endpoint. For `count_tokens`, `counted` is the request to count.
     fn other(&mut self, _recorder: &mut Recorder, exchange: HttpExchange, counted: Option<ParsedRequest>) {
         answer_offline(exchange, counted.as_ref(), &[]);
     }
 
+    /// The user waits this long before the next prompt.
     fn pause(&mut self, _ms: u64) {}
 
-    /// Releases whatever has become due. If it returns a piece that is being written, it has more to do after that.
+    /// Releases whatever has become due. If it returns a pending write, the session awaits that and calls it again.
     fn advance(&mut self, recorder: &mut Recorder) -> Result<Option<Written>, Ending>;
 
-    /// The ending for a client that does not do what the backend is waiting for, if it should do so at once.
+    /// Called when the client has been silent for a while. Returns an ending if the backend is waiting for something
+    /// that should have been immediate.
     fn stalled(&self, _recorder: &Recorder) -> Option<Ending> {
         None
     }

@@ -1,4 +1,4 @@
-//! The way back to a client that waits for a response, and playing a stored response down it.
+//! Sending a response to a waiting client, and playing back a stored one.
 
 use std::io;
 
@@ -10,8 +10,8 @@ use tokio::sync::{mpsc, oneshot};
 use crate::api::{Placeholders, emit, rewrite_strings};
 use crate::trial::{Disconnect, Response};
 
-/// Ends when a piece of a response has been written. Each connection has a task of its own, so a piece for another
-/// could otherwise overtake it.
+/// Resolves when a chunk of a response has been written. Each connection has its own task, so a later chunk on another
+/// connection could otherwise overtake it.
 pub type Written = oneshot::Receiver<()>;
 
 /// The beginning of a response. An error in the body breaks the connection.
@@ -46,7 +46,7 @@ impl ResponseSender {
         let _ = self.body.send(Ok(bytes.into()));
     }
 
-    /// Sends `text`, and tells when it has been handed to the system.
+    /// Sends `text`. The result resolves once it has been written to the socket.
     fn send_with_receipt(&self, text: String) -> Written {
         // The server drops a piece once it has written it.
         struct Piece(String, #[expect(dead_code, reason = "it is there to be dropped")] oneshot::Sender<()>);
@@ -147,7 +147,8 @@ impl Playback {
         }
     }
 
-    /// The client shows no sign of having counted a usage, so it has to be written before anything else is sent.
+    /// Sends the final usage. The client does not acknowledge it, so the caller must await the write before it sends
+    /// anything else.
     pub fn usage(&mut self) -> Option<Written> {
         let is_sent = self.streams && (!self.response.cut || self.response.message["stop_reason"].is_string());
         is_sent.then(|| self.event(emit::delta(&self.response.message)))
@@ -178,7 +179,9 @@ impl Playback {
 
     /// Sends everything at once.
     pub fn all(mut self, placeholders: &Placeholders) {
-        (0..self.response.content.len()).for_each(|index| self.block(index, placeholders));
+        for index in 0..self.response.content.len() {
+            self.block(index, placeholders);
+        }
         self.usage();
         self.end(placeholders);
     }

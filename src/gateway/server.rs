@@ -23,7 +23,7 @@ use crate::api::{MAX_REQUEST_BYTES, Reader};
 use crate::claude::{Credential, CredentialKind};
 use crate::trial::Route;
 
-/// A credential that opens one gateway and nothing else. It begins as the real one does, since the CLI looks at that.
+/// A credential that only one gateway accepts. It has the real one's prefix, since the CLI looks at that.
 pub fn stand_in(kind: CredentialKind, route: Route) -> Credential {
     let prefix = if route == Route::Relay { "" } else { kind.anthropic_prefix() };
     Credential::new(kind, &format!("{prefix}agentfare-{}", uuid::Uuid::new_v4().simple()))
@@ -72,11 +72,11 @@ fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
 async fn admit(State(config): State<Arc<GatewayConfig>>, request: Request, next: Next) -> Response {
     let headers = request.headers();
     let bearer = header(headers, header::AUTHORIZATION.as_str()).and_then(|value| value.strip_prefix("Bearer "));
-    let shown = [header(headers, "x-api-key"), bearer];
+    let presented = [header(headers, "x-api-key"), bearer];
     match &config.admits {
         // Older CLI versions see whether the server is there, with no credential.
         _ if request.method() == Method::HEAD => StatusCode::OK.into_response(),
-        Some(credential) if !shown.contains(&Some(credential.secret())) => {
+        Some(credential) if !presented.contains(&Some(credential.secret())) => {
             let (response_sender, head) = ResponseSender::new();
             let variable = credential.kind.variable();
             response_sender.refuse(
@@ -103,15 +103,15 @@ async fn exchange(State(config): State<Arc<GatewayConfig>>, request: Request) ->
     match endpoint {
         Endpoint::Messages => match config.reader.read(&body) {
             Ok(request) => {
-                let said = |name| header(&parts.headers, name).map(Into::into);
-                let agent = said("x-claude-code-agent-id");
+                let value_of = |name| header(&parts.headers, name).map(Into::into);
+                let agent = value_of("x-claude-code-agent-id");
                 let class = header(&parts.headers, "x-claude-code-request-class");
                 let sender = Sender {
                     class: class.map(|class| RequestClass::of(class, agent.is_some())),
                     agent,
-                    session: said("x-claude-code-session-id"),
-                    parent: said("x-claude-code-parent-agent-id"),
-                    agent_type: said("x-claude-code-agent-type"),
+                    session: value_of("x-claude-code-session-id"),
+                    parent: value_of("x-claude-code-parent-agent-id"),
+                    agent_type: value_of("x-claude-code-agent-type"),
                 };
                 (config.take)(Input::Message(Box::new(MessageRequest {
                     sender,

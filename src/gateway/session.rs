@@ -1,4 +1,4 @@
-//! One trial's stream of inputs, taken one at a time, so that their order is a fact that can be recorded.
+//! Handles one trial's inputs one at a time, which gives them an order that can be recorded.
 
 use std::time::{Duration, Instant};
 
@@ -9,7 +9,7 @@ use super::responder::Responder;
 use crate::claude::ClientEvent;
 use crate::trial::Ending;
 
-/// How long the client may leave undone something that it does at once.
+/// How long the client may take over something that should be immediate.
 const STALL: Duration = Duration::from_secs(20);
 
 pub struct Session<'a> {

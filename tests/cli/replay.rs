@@ -76,6 +76,16 @@ fn a_subagent_that_ended_while_the_lead_was_waking_is_counted_as_late_again() {
     let hooks = "[[hooks.Stop]]\nhooks = [{ type = 'command', command = 'mkdir rested && sleep 1; true' }]\n\
         [[hooks.UserPromptSubmit]]\nhooks = [{ type = 'command', command = 'test -e rested && sleep 2; true' }]";
     let desk = recorded(Desk::with("", hooks), NEW, race(0, &[0, 0, 0, 4200]));
+    let recording = trials(&desk.run()).remove(0);
+    let turn_end = &recording.results.as_ref().unwrap()[0];
+    let wake_up = recording.calls.iter().find(|call| call.agent == turn_end.agent && call.sent > turn_end.at).unwrap();
+    let ends: Vec<_> = recording.notices.iter().map(|notice| notice.at).collect();
+    assert!(
+        ends[2] < turn_end.at && turn_end.at < ends[3] && ends[3] < wake_up.sent,
+        "the race did not happen: subagents ended at {ends:?}, the turn at {:?}, and the lead woke at {:?}",
+        turn_end.at,
+        wake_up.sent
+    );
     std::fs::copy(Desk::new().scenario(), desk.scenario()).unwrap();
     replays_exactly(&desk, false);
 }

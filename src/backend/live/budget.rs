@@ -61,7 +61,8 @@ pub(super) struct Reservation {
     budget: Arc<Budget>,
     estimate: Estimate,
     /// The likely and the highest cost of the input. They are equal once the upstream has counted it.
-    input: (Decimal, Decimal),
+    likely_input: Decimal,
+    highest_input: Decimal,
     output_allowance: u64,
     /// This call's parts of the state's `spent` and `reserved`.
     used: Decimal,
@@ -135,7 +136,7 @@ impl Budget {
         let highest = self.cost([&estimate.uncached]).known.saturating_mul(correction * MARGIN);
         let output_allowance = match estimate.streams {
             true => state.longest_output.max(USUAL_OUTPUT).min(estimate.max_tokens),
-            // Without a stream there is nothing to close in time.
+            // A response without a stream cannot be stopped part-way.
             false => estimate.max_tokens,
         };
         let whole = highest.saturating_add(self.output_cost(estimate, output_allowance));
@@ -156,7 +157,15 @@ impl Budget {
         state.spent.known += used;
         state.reserved += reserved;
         let (budget, estimate) = (self.clone(), estimate.clone());
-        Admission::Granted(Reservation { budget, estimate, input: (used, highest), output_allowance, used, reserved })
+        Admission::Granted(Reservation {
+            budget,
+            estimate,
+            likely_input: used,
+            highest_input: highest,
+            output_allowance,
+            used,
+            reserved,
+        })
     }
 
     fn output_cost(&self, estimate: &Estimate, output: u64) -> Decimal {
@@ -178,7 +187,8 @@ impl Reservation {
         let estimated = self.budget.cost([&self.estimate.uncached]).known;
         self.estimate.correct(&billed);
         let uncached = self.budget.cost([&self.estimate.uncached]).known.max(cost);
-        self.input = (cost, cost);
+        self.likely_input = cost;
+        self.highest_input = cost;
         let mut state = self.budget.state();
         state.estimated_input += estimated;
         state.billed_input += uncached;
@@ -187,18 +197,18 @@ impl Reservation {
     /// The response has about this many output tokens so far.
     pub fn output_so_far(&mut self, tokens: u64) {
         let cost = |tokens| self.budget.output_cost(&self.estimate, tokens);
-        let used = self.input.0 + cost(tokens);
-        let reserved = self.input.1 + cost(tokens.max(self.output_allowance)) - used;
+        let used = self.likely_input + cost(tokens);
+        let reserved = self.highest_input + cost(tokens.max(self.output_allowance)) - used;
         let mut state = self.budget.state();
         state.spent.known += used - std::mem::replace(&mut self.used, used);
         state.reserved += reserved - std::mem::replace(&mut self.reserved, reserved);
         state.longest_output = state.longest_output.max(tokens);
     }
 
-    /// Replaces the running count by the call's bill. A bill that `is_whole` can be the lower of the two.
-    pub fn settle(self, charges: &[Charge], is_whole: bool) {
+    /// Replaces the running estimate by the call's bill. Unless the bill `is_exact`, the higher of the two counts.
+    pub fn settle(self, charges: &[Charge], is_exact: bool) {
         let mut cost = self.budget.cost(charges);
-        if !is_whole {
+        if !is_exact {
             cost.known = cost.known.max(self.used);
         }
         let mut state = self.budget.state();

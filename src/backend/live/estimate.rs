@@ -12,7 +12,7 @@ const BYTES_PER_TOKEN: u64 = 4;
 /// Thinking is billed in full but streamed as a summary or not at all, so it is counted by the clock, at a high rate.
 const THINKING_TOKENS_PER_S: f64 = 150.0;
 /// The most that any model writes, for a request that sets no limit.
-const MOST_OUTPUT: u64 = 128_000;
+const MAX_OUTPUT: u64 = 128_000;
 
 /// A request that has yet to be sent.
 #[derive(Clone, Debug)]
@@ -45,7 +45,7 @@ impl Estimate {
         Self {
             uncached: view.terms.charge(&view.model, written(estimated.max(bytes as u64 / BYTES_PER_TOKEN))),
             likely: view.terms.charge(&view.model, Tokens { cache_read, ..written(estimated - cache_read) }),
-            max_tokens: request.max_tokens.unwrap_or(MOST_OUTPUT),
+            max_tokens: request.max_tokens.unwrap_or(MAX_OUTPUT),
             streams: request.stream,
         }
     }
@@ -67,7 +67,7 @@ impl Estimate {
 pub(super) fn uncounted_part(trial: &Trial, index: usize) -> Option<Charge> {
     let call = Some(&trial.calls[index]).filter(|call| !call.is_counted())?;
     let meter = meter(&call.model);
-    let blocks = call.response.iter().flat_map(|response| &response.content).map(|said| said.block.to_string());
+    let blocks = call.response.iter().flat_map(|response| &response.content).map(|stored| stored.block.to_string());
     let tokens =
         |text: String| meter.content(BlockKind::Text, Size::of(&text)).max(text.len() as u64 / BYTES_PER_TOKEN);
     let input = if call.tokens().prompt() == 0 { Prefix::of(meter, 0, trial.blocks(index)).tokens() } else { 0 };

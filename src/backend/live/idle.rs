@@ -27,7 +27,7 @@ pub(super) fn wait_before(incoming: &MessageRequest, agent: usize, trial: &Trial
     let wait = match trial.agents[agent].role {
         Role::Side => 0,
         _ if runs_elsewhere => 0,
-        // What a round took beyond its tools' own time, it waited for permission.
+        // The time that a round of tools took beyond their own durations was spent waiting for permission.
         _ if brings(BlockKind::ToolResult) => match header(TOOL_DURATIONS).filter(|_| is_interactive) {
             Some(list) => {
                 let durations =

@@ -23,7 +23,7 @@ const CONNECT_WAIT: Duration = Duration::from_secs(30);
 const READ_WAIT: Duration = Duration::from_secs(600);
 const PROBE_WAIT: Duration = Duration::from_secs(60);
 /// Headers that describe one connection or one body, and so are not passed on.
-const OF_ONE_HOP: [&str; 8] = [
+const HOP_BY_HOP: [&str; 8] = [
     "host",
     "connection",
     "keep-alive",
@@ -223,5 +223,7 @@ fn parse_headers(lines: &str) -> Result<HeaderMap> {
 }
 
 pub(super) fn strip_hop_headers(headers: &mut HeaderMap) {
-    OF_ONE_HOP.into_iter().for_each(|name| drop(headers.remove(name)));
+    for name in HOP_BY_HOP {
+        headers.remove(name);
+    }
 }

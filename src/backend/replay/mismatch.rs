@@ -1,34 +1,17 @@
-//! Whether a conversation can still follow its recording, and if not, what was expected beside what arrived.
+//! Detects that a client has departed from its recording, and describes what was expected and what arrived.
 
 use std::borrow::Borrow;
 use std::collections::BTreeSet;
 
+use compact_str::CompactString;
+
 use super::order::ReplayEvent;
-use crate::api::{Block, BlockKind, Fact, Outcome, ParsedRequest, RequestView, chain, opening, turn, unanswered};
+use crate::api::{Block, BlockKind, Fact, Outcome, ParsedRequest, RequestView, chain, turn, unanswered};
 use crate::gateway::{Recorder, TrialEvent};
 use crate::trial::{Role, Trial};
 
-/// The recorded agent that `agent` of the replay stands for. `first_call` is `None` for those that are taken.
-pub(super) fn counterpart(
-    recording: &Trial,
-    trial: &Trial,
-    agent: usize,
-    view: &RequestView,
-    first_call: impl Fn(usize) -> Option<usize>,
-) -> Option<usize> {
-    let agent = &trial.agents[agent];
-    let free = (0..recording.agents.len()).filter(|&index| first_call(index).is_some());
-    let mut alike = free.filter(|&index| {
-        let recorded = &recording.agents[index];
-        recorded.spawn == agent.spawn && (agent.spawn.is_some() || recorded.role == agent.role)
-    });
-    let opens = view.opening();
-    let opens_alike = |&index: &usize| first_call(index).is_some_and(|call| opening(recording.blocks(call)) == opens);
-    alike.clone().find(opens_alike).or_else(|| alike.next())
-}
-
 /// How a tool call came back, in words.
-fn came_back(outcome: Outcome) -> &'static str {
+fn describe_outcome(outcome: Outcome) -> &'static str {
     match outcome {
         Outcome::Done => "its result",
         Outcome::Launched => "a launch in the background",
@@ -38,47 +21,77 @@ fn came_back(outcome: Outcome) -> &'static str {
     }
 }
 
-pub(super) fn mismatch(whose: &str, expected: &str, arrived: &str) -> String {
-    format!("{whose}\n  expected: {expected}\n  arrived:  {arrived}")
+pub(super) fn mismatch(headline: &str, expected: &str, arrived: &str) -> String {
+    format!("{headline}\n  expected: {expected}\n  arrived:  {arrived}")
 }
 
-/// The results and notifications that a request brings, in words.
-fn news(trial: &Trial, blocks: &[impl Borrow<Block>]) -> BTreeSet<String> {
-    let task = |id: &str| {
-        trial
-            .agents
-            .iter()
-            .find(|agent| agent.spawn.as_deref() == Some(id))
-            .map_or("a task", |agent| &agent.name)
-            .to_owned()
-    };
-    let mut news = BTreeSet::new();
-    for block in unanswered(blocks).iter().map(Borrow::borrow) {
-        news.extend(block.facts.iter().filter_map(|fact| match fact {
-            Fact::Returned { id, outcome } => Some(format!("{} for {} ({id})", came_back(*outcome), block.label)),
-            Fact::Notified { id, failed } => {
-                Some(format!("word that {} has {}", task(id), if *failed { "failed" } else { "finished" }))
+/// Something that a request gives the model to react to.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Update {
+    ToolResult {
+        id: CompactString,
+        tool: CompactString,
+        outcome: Outcome,
+    },
+    /// `agent` is `None` for a task that is no spawn, such as a shell job.
+    Notification {
+        agent: Option<usize>,
+        failed: bool,
+    },
+}
+
+/// The part of a request that must be as recorded, for the recorded response to make sense.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct RequestSummary {
+    turn: usize,
+    updates: BTreeSet<Update>,
+}
+
+impl RequestSummary {
+    /// Agents are looked up in `trial`.
+    pub fn of(trial: &Trial, blocks: &[impl Borrow<Block>]) -> Self {
+        let mut updates = BTreeSet::new();
+        for block in unanswered(blocks) {
+            let block: &Block = block.borrow();
+            for fact in &block.facts {
+                updates.insert(match fact {
+                    Fact::Returned { id, outcome } => {
+                        Update::ToolResult { id: id.clone(), tool: block.label.clone(), outcome: *outcome }
+                    }
+                    Fact::Notified { id, failed } => Update::Notification {
+                        agent: trial.agents.iter().position(|agent| agent.spawn.as_ref() == Some(id)),
+                        failed: *failed,
+                    },
+                    _ => continue,
+                });
             }
-            _ => None,
-        }));
+        }
+        Self { turn: turn(blocks.iter().map(Borrow::borrow)), updates }
     }
-    news
-}
 
-/// A request in a line.
-pub(super) fn summary(trial: &Trial, blocks: &[impl Borrow<Block>]) -> String {
-    let turn = turn(blocks.iter().map(Borrow::borrow)) + 1;
-    let news = news(trial, blocks).into_iter().collect::<Vec<_>>();
-    format!("turn {turn}, with {}", if news.is_empty() { "a prompt".to_owned() } else { news.join(", ") })
+    /// One line for a message. `trial` is the one that was given to [`Self::of`].
+    pub fn describe(&self, trial: &Trial) -> String {
+        let describe = |update: &Update| match update {
+            Update::ToolResult { id, tool, outcome } => format!("{} for {tool} ({id})", describe_outcome(*outcome)),
+            Update::Notification { agent, failed } => {
+                let task = agent.map_or("a task", |agent| &trial.agents[agent].name);
+                format!("a notification that {task} has {}", if *failed { "failed" } else { "finished" })
+            }
+        };
+        let updates: Vec<_> = self.updates.iter().map(describe).collect();
+        let with = if updates.is_empty() { "a prompt".to_owned() } else { updates.join(", ") };
+        format!("turn {}, with {with}", self.turn + 1)
+    }
 }
 
 /// Checks that the recorded response to `call` makes sense as the response to `view`.
 pub(super) fn check(recording: &Trial, call: usize, view: &RequestView) -> Result<(), String> {
     let agent = &recording.agents[recording.calls[call].agent];
     let recorded = recording.blocks(call);
-    let (expected, arrived) = (summary(recording, &recorded), summary(recording, &view.blocks));
+    let (expected, arrived) = (RequestSummary::of(recording, &recorded), RequestSummary::of(recording, &view.blocks));
     if expected != arrived && agent.role != Role::Side {
-        return Err(mismatch(&format!("{} sent another request", agent.name), &expected, &arrived));
+        let headline = format!("{} sent another request", agent.name);
+        return Err(mismatch(&headline, &expected.describe(recording), &arrived.describe(recording)));
     }
     let offers = |block: &Block, name: &str| block.kind.is_definition() && block.label == name;
     let is_gone = |name: &str| {
@@ -100,11 +113,7 @@ pub(super) fn check(recording: &Trial, call: usize, view: &RequestView) -> Resul
 /// Checks that a recorded response with tool calls answers the same prompts as it did.
 pub(super) fn check_prompts(recording: &Trial, call: usize, request: &ParsedRequest) -> Result<(), String> {
     let Some(tool) = recording.tools.iter().find(|tool| tool.call == call) else { return Ok(()) };
-    if PromptHashes::of(recording.blocks(call)).are_those_of(request) {
-        Ok(())
-    } else {
-        Err(changed_prompt(&tool.name))
-    }
+    if PromptHashes::of(recording.blocks(call)).matches(request) { Ok(()) } else { Err(changed_prompt(&tool.name)) }
 }
 
 pub(super) fn changed_prompt(tool: &str) -> String {
@@ -114,7 +123,7 @@ pub(super) fn changed_prompt(tool: &str) -> String {
     )
 }
 
-/// Hashes of the words that tell a model what to do.
+/// Hashes of a request's user and system prompts.
 pub(super) struct PromptHashes {
     user: u64,
     system: u64,
@@ -134,17 +143,17 @@ impl PromptHashes {
     }
 
     /// Claude Code's system prompt changes with its version and its surroundings, so it is not compared.
-    pub fn are_those_of(&self, request: &ParsedRequest) -> bool {
+    pub fn matches(&self, request: &ParsedRequest) -> bool {
         let now = Self::of(&request.view.blocks);
         self.user == now.user && (self.system == now.system || request.from_claude_code)
     }
 }
 
-/// What the recording has next, where the client has not done it.
-pub(super) fn awaited(recording: &Trial, mark: ReplayEvent) -> String {
+/// Describes an event that the client has not produced.
+pub(super) fn awaited(recording: &Trial, event: ReplayEvent) -> String {
     let name = |agent: usize| &recording.agents[agent].name;
     let caller = |tool: usize| name(recording.calls[recording.tools[tool].call].agent);
-    match mark {
+    match event {
         ReplayEvent::Request(call)
         | ReplayEvent::Block(call, _)
         | ReplayEvent::Usage(call)
@@ -152,13 +161,13 @@ pub(super) fn awaited(recording: &Trial, mark: ReplayEvent) -> String {
             format!(
                 "a request of {}: {}",
                 name(recording.calls[call].agent),
-                summary(recording, &recording.blocks(call))
+                RequestSummary::of(recording, &recording.blocks(call)).describe(recording)
             )
         }
         ReplayEvent::Fixture(tool) => format!("a call of {} to {}", caller(tool), recording.tools[tool].name),
         ReplayEvent::Refusal(tool) => format!("the refusal of a spawn by {}", caller(tool)),
         ReplayEvent::Pause(lead, _) | ReplayEvent::Resume(lead, _) => format!("a pause of {}", name(lead)),
-        ReplayEvent::Result(index) | ReplayEvent::TakeUp(index) => format!("result message {}", index + 1),
+        ReplayEvent::Result(index) | ReplayEvent::Dequeue(index) => format!("result message {}", index + 1),
         ReplayEvent::SubagentEnd(index) => format!("the end of {}", name(recording.notices[index].agent)),
     }
 }
@@ -178,13 +187,18 @@ pub(super) fn check_event(recording: &Trial, recorder: &Recorder, event: TrialEv
     match then.zip(now) {
         // A foreground subagent that starts may yet fail, as it did before.
         Some((then, now)) if then != now && !(has_started && then == Outcome::Failed) => {
-            let now = if has_started && now == Outcome::Done { "a start in the foreground" } else { came_back(now) };
+            let now =
+                if has_started && now == Outcome::Done { "a start in the foreground" } else { describe_outcome(now) };
             let input = recorder
                 .trial
                 .input_of(tool)
                 .map(|input| format!(" with {:.200}", input.to_string()))
                 .unwrap_or_default();
-            Err(mismatch(&format!("{caller}'s call to {}{input} came back otherwise", tool.name), came_back(then), now))
+            Err(mismatch(
+                &format!("{caller}'s call to {}{input} came back otherwise", tool.name),
+                describe_outcome(then),
+                now,
+            ))
         }
         _ => Ok(()),
     }

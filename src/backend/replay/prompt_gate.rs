@@ -5,7 +5,7 @@ use tokio::sync::mpsc::WeakUnboundedSender;
 
 use crate::claude::{HeldPrompt, pause};
 
-/// The way into one session's turns. There is one only once the hook has been seen to work.
+/// Controls when one session's lead begins a turn. It is created only once the hook has fired.
 #[derive(Debug)]
 pub(super) struct PromptGate {
     cli: WeakUnboundedSender<Value>,
@@ -18,7 +18,7 @@ impl PromptGate {
         Self { cli: first.cli.clone(), held: None, pausing: false }
     }
 
-    /// Pauses the lead. Returns false until it is paused, unless it has gone.
+    /// Asks the lead to pause. Returns true once it is paused, or if the CLI has exited.
     pub fn pause(&mut self) -> bool {
         if !std::mem::replace(&mut self.pausing, true) && !pause::send(&self.cli, pause::begin()) {
             return true;

@@ -38,10 +38,9 @@ impl Remeter {
             }
         }
         if recorded.model != call.model {
-            charges
-                .iter_mut()
-                .filter(|charge| charge.model == first.model)
-                .for_each(|charge| charge.model = call.model.clone());
+            for charge in charges.iter_mut().filter(|charge| charge.model == first.model) {
+                charge.model = call.model.clone();
+            }
         }
         match &recorded.count {
             Count::Measured | Count::Modelled => {
@@ -70,14 +69,14 @@ fn modelled(cache: &mut Cache, trial: &Trial, index: usize, recorded: &Call, siz
     cache.bill(&prefix, &request.markers, recorded.sent.ms, |_| recorded.begun_ms.unwrap_or(recorded.sent.ms))
 }
 
-/// `measured`, moved as the model's bill has moved from `then` to `now`.
+/// `measured`, plus the change in the modelled bill from `then` to `now`.
 fn shifted(measured: Tokens, then: Tokens, now: Tokens) -> Tokens {
     let moved = |count: fn(&Tokens) -> u64| count(&measured).saturating_add(count(&now)).saturating_sub(count(&then));
     // An upstream that cached nothing where the model did, as some relays do, would not cache the difference either.
     if measured.input == measured.prompt() && then.input < then.prompt() {
         return Tokens { input: moved(Tokens::prompt), ..measured };
     }
-    // Where the model no longer finds a bucket in use, its error on the old one must not linger there.
+    // A bucket that the model has emptied is zero, or the model's error on the old request would remain in it.
     let bucket = |count: fn(&Tokens) -> u64| if count(&now) == 0 && count(&then) > 0 { 0 } else { moved(count) };
     let total = moved(Tokens::prompt);
     let cache_read = bucket(|tokens| tokens.cache_read).min(total);

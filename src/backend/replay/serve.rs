@@ -25,7 +25,7 @@ struct Entry {
 const TAIL: usize = 64;
 
 pub struct RecordedResponses {
-    /// By the words that began the conversation, and the turn.
+    /// By the hash of the conversation's first prompt, and the turn.
     entries: FxHashMap<(u64, usize), Vec<Entry>>,
     token_counts: Vec<(u64, u64)>,
     placeholders: Placeholders,
@@ -86,8 +86,8 @@ impl RecordedResponses {
         let is_free = |entry: &&Entry| self.repeat || !entry.used.swap(true, Ordering::Relaxed);
         let entry =
             ranked.into_iter().find(is_free).ok_or("this call has been answered already: serve with --repeat")?;
-        match entry.response.content.iter().find(|said| said.block["type"] == "tool_use") {
-            Some(call) if !self.allow_changed_prompts && !entry.prompts.are_those_of(request) => {
+        match entry.response.content.iter().find(|stored| stored.block["type"] == "tool_use") {
+            Some(call) if !self.allow_changed_prompts && !entry.prompts.matches(request) => {
                 Err(changed_prompt(call.block["name"].as_str().unwrap_or_default()))
             }
             _ => Ok(entry),

@@ -1,4 +1,4 @@
-//! Copying files and folders. The system shares their blocks where it can, and never their names as a hard link would.
+//! Copying files and folders, with reflinks where the system has them and never with hard links.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;

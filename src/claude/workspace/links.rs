@@ -9,8 +9,8 @@ use walkdir::WalkDir;
 
 use super::copy::{copy_file, copy_with_own_repositories};
 
-/// Mends each link of `copy` that leads out of it. One that led into `original` now leads to the same place in the
-/// copy, one that led elsewhere becomes a copy of its target, and one that led nowhere is left out.
+/// Replaces each link that leads out of `copy`. A link into `original` is redirected to the same path in the copy, a
+/// link elsewhere becomes a copy of its target, and a dangling link is removed.
 pub(super) fn confine(original: &Path, copy: &Path) -> Result<()> {
     // Each folder that has been copied, with its copy. Following a link can add one.
     let mut copied = vec![(original.to_owned(), copy.to_owned())];

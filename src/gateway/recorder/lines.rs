@@ -1,32 +1,25 @@
 //! What the client's own lines add to a trial.
 
-use super::Recorder;
+use super::calls::Recorder;
+use super::event::TrialEvent;
 use crate::api::{Outcome, is_agent_tool};
 use crate::claude::stream_json::{Line, TurnResult, is_printed};
 use crate::gateway::response::Playback;
 use crate::trial::{Ending, ResultMessage, Role, Spawn, SubagentEnd};
 
-/// What a line of the client meant for the trial. Tools and agents are known by their index.
-#[derive(Clone, Copy, Debug)]
-pub enum TrialEvent {
-    Started { agent: usize, tool: usize, background: Option<bool> },
-    Ended { agent: usize, tool: Option<usize> },
-    ToolReturned(usize),
-    Result(usize),
-}
-
 impl Recorder {
     /// Whether the client is yet to print a block that it has been sent of `call`.
     pub fn has_unprinted_block(&self, call: usize, playback: &Playback) -> bool {
         let (call, response) = (&self.trial.calls[call], &playback.response);
-        let sent = call.response.iter().flat_map(|so_far| &so_far.content).filter(|said| is_printed(&said.block));
+        let sent = call.response.iter().flat_map(|so_far| &so_far.content).filter(|stored| is_printed(&stored.block));
         let printed = response.message["id"].as_str().map(|id| self.printed.get(id).copied().unwrap_or(0));
         let is_shown = self.trial.results.is_some() && self.trial.agents[call.agent].role != Role::Side;
         is_shown && playback.streams && !response.cut && printed.is_some_and(|printed| printed < sent.count())
     }
 
+    /// Records a line that the client printed at `ms`.
     pub fn line(&mut self, line: Line, ms: u64) -> Vec<TrialEvent> {
-        match line {
+        let event = match line {
             Line::Returned(tools) => {
                 for result in tools.iter().filter(|result| result.outcome.is_error() && !result.stopped) {
                     // The CLI waits for the hook before it prints the result, so by now a tool that ran has been reported.
@@ -53,14 +46,17 @@ impl Recorder {
                     agent_type: agent_type.unwrap_or("subagent".into()),
                     ..Spawn::default()
                 };
-                // With background tasks off, a resume is announced as one, yet its caller waits for it.
+                // With background tasks off, a resumed subagent is announced as a background task, yet its caller waits
+                // for it.
                 let waits = !is_agent_tool(&self.trial.tools[index].name)
                     && self.trial.settings.subagents == Some(crate::scenario::Subagents::Foreground);
                 let background = if waits { Some(false) } else { background };
                 let agent = self.registry.announce(&mut self.trial, &task, spawn, ms);
                 let record = &mut self.trial.agents[agent];
                 (record.background, record.ended_ms) = (record.background.or(background), None);
-                record.spawn.iter().for_each(|spawn| self.placeholders.add_agent(&task, spawn));
+                if let Some(spawn) = &record.spawn {
+                    self.placeholders.add_agent(&task, spawn);
+                }
                 self.started_by.insert(agent, index);
                 TrialEvent::Started { agent, tool: index, background }
             }),
@@ -74,7 +70,7 @@ impl Recorder {
                 });
                 TrialEvent::Ended { agent, tool }
             }),
-            Line::ResponseBlock(response) => {
+            Line::BlockPrinted { response } => {
                 *self.printed.entry(response).or_default() += 1;
                 None
             }
@@ -83,9 +79,8 @@ impl Recorder {
                 None
             }
             Line::Idle | Line::Prompted { .. } | Line::Asked { .. } | Line::Rejected(_) => None,
-        }
-        .into_iter()
-        .collect()
+        };
+        Vec::from_iter(event)
     }
 
     fn result(&mut self, result: TurnResult, ms: u64) -> TrialEvent {

@@ -1,24 +1,36 @@
-//! Making each result's running total count the calls that it counted when it was recorded.
+//! The ordering rules that make each result's running total count the calls that it counted in the recording. A call
+//! can end just before a result and still be missing from its total. Such calls are found by their output tokens, which
+//! must add up to what the total lacks.
 
 use rustc_hash::FxHashMap;
 
-use super::graph::Reason::{Receipt, Total};
+use super::graph::Reason::{Acknowledgement, Total};
 use super::graph::{Graph, ReplayEvent};
 use crate::trial::{Ending, Role, Trial};
 
-/// How many of the last calls before a result can be in doubt.
-const IN_DOUBT: usize = 10;
+/// How many of the last calls before a result may be missing from its total. Every subset of them is tried.
+const MAX_LATE_CALLS: usize = 10;
 
-/// `steps` are each agent's marks by their recorded places.
+/// One lead's total, while its results are gone through in order.
+#[derive(Default)]
+struct RunningTotal {
+    /// The calls that no result has counted yet, in the order in which they ended.
+    uncounted: Vec<usize>,
+    /// The last result.
+    previous: Option<ReplayEvent>,
+    /// That result's total of output tokens.
+    so_far: u64,
+}
+
+/// `steps` are each agent's events, with their sequence numbers.
 pub(super) fn order(trial: &Trial, steps: &[Vec<(u32, ReplayEvent)>], graph: &mut Graph) {
     let ended = |call: usize| trial.calls[call].ended.map_or(u32::MAX, |end| end.order);
     let output = |call: usize| if trial.calls[call].failed() { 0 } else { trial.calls[call].tokens().output };
     let mut calls: Vec<_> = (0..trial.calls.len()).collect();
     calls.sort_by_key(|&call| ended(call));
-    // For each lead: the calls still to be counted, and its last result with that one's total.
-    let mut leads = FxHashMap::<usize, (Vec<usize>, Option<ReplayEvent>, u64)>::default();
+    let mut leads = FxHashMap::<usize, RunningTotal>::default();
     for &call in &calls {
-        leads.entry(trial.root(trial.calls[call].agent)).or_default().0.push(call);
+        leads.entry(trial.root(trial.calls[call].agent)).or_default().uncounted.push(call);
     }
     let side_output = |from: u32, to: u32| {
         let is_side = |call: usize| trial.agents[trial.calls[call].agent].role == Role::Side;
@@ -27,12 +39,13 @@ pub(super) fn order(trial: &Trial, steps: &[Vec<(u32, ReplayEvent)>], graph: &mu
         between.filter(|&call| is_side(call)).map(output).fold(0, u64::saturating_add)
     };
     for (index, result) in trial.results.iter().flatten().enumerate() {
-        let (mark, printed) = (ReplayEvent::Result(index), result.at.order);
-        let (Some(_), Some((uncounted, previous, so_far))) = (graph.order_of(mark), leads.get_mut(&result.agent))
+        let (event, printed) = (ReplayEvent::Result(index), result.at.order);
+        let (Some(_), Some(RunningTotal { uncounted, previous, so_far })) =
+            (graph.order_of(event), leads.get_mut(&result.agent))
         else {
             continue;
         };
-        // A stop at the cap does not follow from the end of one of the lead's calls.
+        // A stop at `max_budget_usd` does not follow from the end of one of the lead's calls.
         if result.is_error && trial.ending == Ending::MaxBudget {
             uncounted.clear();
             continue;
@@ -40,39 +53,45 @@ pub(super) fn order(trial: &Trial, steps: &[Vec<(u32, ReplayEvent)>], graph: &mu
         let mut counted: Vec<_> = uncounted.drain(..uncounted.partition_point(|&call| ended(call) < printed)).collect();
         let is_own = |call: usize| trial.calls[call].agent == result.agent;
         if let Some(total) = result.total_output_tokens {
-            let sides = side_output(previous.and_then(|mark| graph.order_of(mark)).unwrap_or(0), printed);
+            let sides = side_output(previous.and_then(|event| graph.order_of(event)).unwrap_or(0), printed);
             let seen = counted.iter().map(|&call| output(call)).fold(sides, u64::saturating_add);
             let surplus = seen.saturating_sub(total.saturating_sub(std::mem::replace(so_far, total)));
-            let doubted = counted.iter().copied().rev().filter(|&call| !is_own(call)).take(IN_DOUBT);
-            let late = summing_to(surplus, &doubted.map(|call| (call, output(call))).collect::<Vec<_>>());
+            let candidates = counted.iter().copied().rev().filter(|&call| !is_own(call)).take(MAX_LATE_CALLS);
+            let late = summing_to(surplus, &candidates.map(|call| (call, output(call))).collect::<Vec<_>>());
             uncounted.splice(..0, counted.extract_if(.., |call| late.contains(call)));
         }
         let own_last = counted.iter().copied().rfind(|&call| is_own(call)).filter(|_| result.turns > 0);
-        let gate = own_last.map_or(ReplayEvent::TakeUp(index), ReplayEvent::End);
+        let deadline = own_last.map_or(ReplayEvent::Dequeue(index), ReplayEvent::End);
         for call in counted.into_iter().filter(|&call| !is_own(call)) {
-            previous.iter().for_each(|&previous| graph.rule(previous, ReplayEvent::Usage(call), Total));
-            graph.rule(ReplayEvent::Usage(call), gate, Total);
+            if let Some(previous) = *previous {
+                graph.add_edge(previous, ReplayEvent::Usage(call), Total);
+            }
+            graph.add_edge(ReplayEvent::Usage(call), deadline, Total);
             let later = &steps[trial.calls[call].agent];
             let later = &later[later.partition_point(|(order, _)| *order < ended(call))..];
             // An agent that ends with tools under way has been stopped, which its response did not cause.
             let ends_turn =
-                || trial.calls[call].response.as_ref().is_none_or(|said| said.message["stop_reason"] != "tool_use");
-            let receipt = later.iter().find(|(_, mark)| {
-                matches!(mark, ReplayEvent::Request(_)) || matches!(mark, ReplayEvent::SubagentEnd(_)) && ends_turn()
+                || trial.calls[call].response.as_ref().is_none_or(|stored| stored.message["stop_reason"] != "tool_use");
+            let acknowledgement = later.iter().find(|(_, event)| {
+                matches!(event, ReplayEvent::Request(_)) || matches!(event, ReplayEvent::SubagentEnd(_)) && ends_turn()
             });
-            receipt.iter().for_each(|(_, receipt)| graph.rule(*receipt, gate, Receipt));
+            if let Some(&(_, acknowledgement)) = acknowledgement {
+                graph.add_edge(acknowledgement, deadline, Acknowledgement);
+            }
         }
-        *previous = Some(mark);
+        *previous = Some(event);
     }
-    for (uncounted, last, _) in leads.into_values() {
-        last.iter()
-            .for_each(|&last| uncounted.iter().for_each(|&call| graph.rule(last, ReplayEvent::Usage(call), Total)));
+    for lead in leads.into_values() {
+        let Some(last) = lead.previous else { continue };
+        for call in lead.uncounted {
+            graph.add_edge(last, ReplayEvent::Usage(call), Total);
+        }
     }
 }
 
-/// The calls whose outputs add up to `sum`, taken as near the front as can be. None, if no choice does.
+/// The calls whose outputs add up to `sum`, preferring those at the front. Empty if no subset does.
 fn summing_to(sum: u64, outputs: &[(usize, u64)]) -> Vec<usize> {
-    let chosen = |choice: usize| outputs.iter().enumerate().filter(move |(place, _)| choice >> place & 1 == 1);
+    let chosen = |choice: usize| outputs.iter().enumerate().filter(move |(bit, _)| choice >> bit & 1 == 1);
     let adds_up = |choice: &usize| chosen(*choice).map(|(_, (_, output))| *output).fold(0, u64::saturating_add) == sum;
     (0..1 << outputs.len()).find(adds_up).into_iter().flat_map(chosen).map(|(_, (call, _))| *call).collect()
 }
