@@ -2,12 +2,11 @@
 
 use std::hint::black_box;
 
-use agentfare::api::{Assembler, Reader};
+use agentfare::internals::report::{self, Format};
+use agentfare::internals::{Assembler, Cache, Detail, Meter, Prefix, Reader, Simulator};
 use agentfare::pricing::Prices;
-use agentfare::report::{self, Format};
 use agentfare::scenario::Scenario;
-use agentfare::sim::{Detail, Profile, Simulator};
-use agentfare::tokens::{Cache, Meter, Prefix};
+use agentfare::sim::Profile;
 use agentfare::trial::{Provenance, Run, Trial};
 use criterion::{Criterion, criterion_group, criterion_main};
 use serde_json::{Value, json};

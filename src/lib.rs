@@ -22,29 +22,43 @@
 //! # }
 //! ```
 //!
-//! Each module uses only those listed before it in the source.
+//! | To | Use |
+//! | --- | --- |
+//! | run a scenario | [`scenario::Scenario::load`], then [`runner::run`] on a [`runner::Backend`] |
+//! | read logs and transcripts | [`import::import`] |
+//! | read a stored run | [`trial::Run::open`], then [`analysis::Metrics::of`] with [`pricing::Prices`] |
+//!
+//! The library never prints, installs a signal handler or exits. Use [`runner::Interrupt`] to stop a run.
+
+#![warn(missing_docs)]
+
+// Each module uses only those above it, and the blank lines keep rustfmt from sorting them. `missing_docs` is allowed
+// where it would flag what `internals` exports.
 
 mod error;
 
-pub mod fs;
+mod fs;
 
-pub mod api;
+#[allow(missing_docs)]
+mod api;
 
 pub mod pricing;
 
-pub mod tokens;
+#[allow(missing_docs)]
+mod tokens;
 
 pub mod scenario;
 
 pub mod trial;
 
-pub mod model;
+mod model;
 
-pub mod claude;
+#[allow(missing_docs)]
+mod claude;
 
-pub mod gateway;
+mod gateway;
 
-pub mod backend;
+mod backend;
 
 pub mod sim;
 
@@ -54,12 +68,41 @@ pub mod analysis;
 
 pub mod runner;
 
-pub mod check;
+mod check;
 
-pub mod sweep;
+mod sweep;
 
-pub mod report;
+#[allow(missing_docs)]
+mod report;
 
+#[doc(hidden)]
 pub mod cli;
 
 pub use error::{Error, ErrorKind};
+
+/// What this crate's benchmarks and integration tests need besides the public API. It can change in any release.
+#[doc(hidden)]
+pub mod internals {
+    pub use crate::analysis::{
+        breakdown::Breakdown,
+        causes::{Cause, causes},
+        timing::CriticalPath,
+    };
+    pub use crate::api::{
+        Assembler, Block, BlockKind, Fact, Marker, Outcome, Progress, Reader, RequestView, Size, Usage, chain, emit,
+        hash, label,
+    };
+    pub use crate::check::{compare, find_scenarios};
+    pub use crate::claude::ClaudeCli;
+    pub use crate::sim::{agents::Detail, probes::measure_profile, simulator::Simulator};
+    pub use crate::tokens::{Cache, Meter, Prefix};
+    pub use crate::trial::{
+        call::{Disconnect, Request, Response, ResponseBlock},
+        record::SubagentEnd,
+        run::METHOD,
+    };
+
+    pub mod report {
+        pub use crate::report::{Format, Report, chart, formats, import, render};
+    }
+}

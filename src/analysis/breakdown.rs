@@ -59,10 +59,12 @@ impl Breakdown {
 
     /// The mean over the row's complete trials.
     pub fn of_row(self, row: &Row, prices: &Prices) -> Parts {
-        let trials: Vec<&Trial> = row.complete().map(|scored| scored.trial).collect();
+        let trials: Vec<&Trial> = row.complete().map(|measured| measured.trial).collect();
         let each: Vec<Parts> = trials.par_iter().map(|trial| self.of_trial(trial, prices)).collect();
         let mut parts = total(each.into_iter().flatten());
-        parts.values_mut().for_each(|usd| *usd /= Decimal::from(trials.len()));
+        for usd in parts.values_mut() {
+            *usd /= Decimal::from(trials.len());
+        }
         parts
     }
 }

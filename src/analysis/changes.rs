@@ -46,7 +46,7 @@ pub enum Difference {
 }
 
 impl Change {
-    /// A value has been put where it breaks the cache. One trial of each kind need not show what that costs.
+    /// Whether an edit has put a varying value into the cached prefix. A single trial may not show its cost.
     pub fn breaks_cache(&self) -> bool {
         matches!(self.what, Difference::CacheBreak { is_resized: true, .. })
     }

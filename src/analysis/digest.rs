@@ -1,4 +1,4 @@
-//! A variant's trials boiled down to what a regression shows in: counts, tokens, and the size of each part of a request.
+//! A summary of a variant's trials for finding regressions: counts, tokens, and the size of each part of a request.
 
 use std::collections::BTreeMap;
 
@@ -101,14 +101,14 @@ impl PartCosts {
 
 /// One agent's latest request.
 #[derive(Default)]
-struct DigestState<'a> {
+struct RequestParts<'a> {
     call: Option<usize>,
     blocks: Vec<&'a Block>,
-    /// Two stretches for each block: its framing and its content.
+    /// Two segments for each block: its framing and its content.
     layout: Layout,
 }
 
-impl<'a> DigestState<'a> {
+impl<'a> RequestParts<'a> {
     /// Moves on to the request of the call `index`, at a cost that depends only on what that adds. Returns the block
     /// at which it departs from the prefix that the last request cached, if it does.
     fn advance(&mut self, trial: &'a Trial, index: usize, costs: &mut PartCosts, prices: &Prices) -> Option<usize> {
@@ -139,9 +139,9 @@ impl Digest {
         let mut digest = Self { method: run.provenance.method, results: Some(0), ..Self::default() };
         let mut openings = BTreeMap::new();
         let mut part_costs = BTreeMap::<&str, PartCosts>::new();
-        for trial in run.trials_of(variant).filter(|trial| trial.is_complete()) {
+        for trial in run.complete_trials_of(variant) {
             digest.add_counts(trial);
-            let mut histories: Vec<_> = trial.agents.iter().map(|_| DigestState::default()).collect();
+            let mut latest_requests: Vec<_> = trial.agents.iter().map(|_| RequestParts::default()).collect();
             for (index, call) in trial.calls.iter().enumerate() {
                 let agent_type = trial.agents[call.agent].agent_type.as_str();
                 let agent = digest.agent(agent_type);
@@ -150,22 +150,22 @@ impl Digest {
                 if call.request.is_none() {
                     continue;
                 }
-                let (history, costs) = (&mut histories[call.agent], part_costs.entry(agent_type).or_default());
-                let is_first = history.blocks.is_empty();
-                let mut changed = history.advance(trial, index, costs, prices);
+                let (latest, costs) = (&mut latest_requests[call.agent], part_costs.entry(agent_type).or_default());
+                let is_first = latest.blocks.is_empty();
+                let mut changed = latest.advance(trial, index, costs, prices);
                 if is_first {
                     // Conversations of one type can share their tools and system prompt, across trials too.
-                    let other = openings.insert(agent_type, history.blocks.clone());
-                    changed = other.and_then(|other| changed_preamble(&other, &history.blocks));
+                    let other = openings.insert(agent_type, latest.blocks.clone());
+                    changed = other.and_then(|other| changed_preamble(&other, &latest.blocks));
                 }
                 if let Some(at) = changed {
-                    let missed = history.layout.tokens() - history.layout.start_of(2 * at);
-                    let most = agent.cache_breaks.entry(part(history.blocks[at])).or_default();
+                    let missed = latest.layout.tokens() - latest.layout.start_of(2 * at);
+                    let most = agent.cache_breaks.entry(part(latest.blocks[at])).or_default();
                     *most = missed.max(*most);
                 }
-                costs.add(call, &history.layout, prices);
+                costs.add(call, &latest.layout, prices);
             }
-            digest.add_parts(trial, &histories, prices);
+            digest.add_parts(trial, &latest_requests, prices);
         }
         for (name, agent) in &mut digest.agents {
             digest.api_calls += agent.api_calls;
@@ -187,12 +187,12 @@ impl Digest {
     }
 
     /// Adds each agent's last request, which holds all that it was sent.
-    fn add_parts(&mut self, trial: &Trial, histories: &[DigestState], prices: &Prices) {
-        for (agent, history) in trial.agents.iter().zip(histories) {
-            let Some(call) = history.call else { continue };
+    fn add_parts(&mut self, trial: &Trial, latest_requests: &[RequestParts], prices: &Prices) {
+        for (agent, latest) in trial.agents.iter().zip(latest_requests) {
+            let Some(call) = latest.call else { continue };
             let meter = Meter::new(&trial.calls[call].model, prices);
             let parts = &mut self.agent(&agent.agent_type).parts;
-            for block in &history.blocks {
+            for block in &latest.blocks {
                 *parts.entry(part(block)).or_default() += meter.content(block.kind, block.size);
             }
         }

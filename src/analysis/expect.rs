@@ -1,4 +1,4 @@
-//! Holding trials to their scenario's expectations. One that cannot be evaluated fails.
+//! Checking trials against their scenario's expectations. One that cannot be evaluated fails.
 
 use rust_decimal::prelude::ToPrimitive;
 
@@ -9,7 +9,7 @@ use crate::scenario::{ExpectedEnding, Figure, Range, Settings, Start, Subagents}
 use crate::trial::{Check, Ending, Role, Run, Trial};
 
 /// Evaluates everything that can be told from one trial, and flags a model that ignored its variant.
-pub fn judge(trial: &mut Trial, settings: &Settings, prices: &Prices) {
+pub fn evaluate(trial: &mut Trial, settings: &Settings, prices: &Prices) {
     let expect = &settings.expect;
     let ending = match trial.ending {
         Ending::Completed => Some(ExpectedEnding::Completed),
@@ -22,15 +22,14 @@ pub fn judge(trial: &mut Trial, settings: &Settings, prices: &Prices) {
     if !trial.is_complete() {
         return;
     }
-    let mut checks: Vec<_> = expect
-        .ending
-        .map(|wanted| Check {
+    let mut checks = Vec::new();
+    if let Some(wanted) = expect.ending {
+        checks.push(Check {
             expected: format!("the ending is {wanted}"),
             found: format!("it {}", trial.ending),
             passed: ending == Some(wanted),
-        })
-        .into_iter()
-        .collect();
+        });
+    }
     let answer = trial.answer();
     for (texts, wanted, verb) in [(&expect.answer_contains, true, "contains"), (&expect.answer_lacks, false, "lacks")] {
         checks.extend(texts.iter().map(|text| {
@@ -50,17 +49,17 @@ pub fn judge(trial: &mut Trial, settings: &Settings, prices: &Prices) {
             (Figure::CostUsd, Range::AtLeast { .. }) => trial.cost(prices).figure().and_then(|usd| usd.to_f64()),
             _ => figure(name, trial, prices),
         };
-        bound(name.to_string(), range, value)
+        Check::of_range(name.to_string(), range, value)
     }));
     checks.extend(expect.agents.iter().flat_map(|(name, expect)| agent_checks(trial, name, expect)));
     trial.checks.extend(checks);
-    if let Some(remark) = disobedience(trial, settings) {
+    if let Some(remark) = strategy_violation(trial, settings) {
         trial.flag(remark.to_owned());
     }
 }
 
-/// Holds a stored trial to today's expectations. Returns whether they differ from those that it was stored with.
-pub fn judge_again(trial: &mut Trial, settings: &Settings, prices: &Prices) -> bool {
+/// Checks a stored trial against the current expectations. Returns whether they differ from those that it was stored with.
+pub fn reevaluate(trial: &mut Trial, settings: &Settings, prices: &Prices) -> bool {
     if trial.settings.expect() == settings.expect {
         return false;
     }
@@ -68,18 +67,15 @@ pub fn judge_again(trial: &mut Trial, settings: &Settings, prices: &Prices) -> b
     trial.unwatched.extend(settings.watched().into_iter().filter(|text| !watched.contains(text)));
     trial.settings.expect = Some(settings.expect.clone().into());
     trial.checks.retain(Check::is_of_script);
-    judge(trial, settings, prices);
+    evaluate(trial, settings, prices);
     true
 }
 
 /// Evaluates the ratios between variants, which only a whole run can tell. They are never stored.
-pub fn judge_ratios(run: &mut Run, prices: &Prices) {
+pub fn evaluate_ratios(run: &mut Run, prices: &Prices) {
     let mean = |variant: &str, name: Figure| {
-        let figures: Option<Vec<_>> = run
-            .trials_of(variant)
-            .filter(|trial| trial.is_complete())
-            .map(|trial| figure(name, trial, prices))
-            .collect();
+        let figures: Option<Vec<_>> =
+            run.complete_trials_of(variant).map(|trial| figure(name, trial, prices)).collect();
         figures.filter(|figures| !figures.is_empty()).map(|figures| figures.iter().sum::<f64>() / figures.len() as f64)
     };
     let ratios_of = |variant: &String| {
@@ -93,24 +89,23 @@ pub fn judge_ratios(run: &mut Run, prices: &Prices) {
             }
             checks.extend(bounds.iter().map(|(&name, &range)| {
                 let ratio = mean(variant, name).zip(mean(other, name)).map(|(own, theirs)| own / theirs);
-                bound(format!("{name} as a multiple of {other}'s"), range, ratio.filter(|ratio| ratio.is_finite()))
+                Check::of_range(
+                    format!("{name} as a multiple of {other}'s"),
+                    range,
+                    ratio.filter(|ratio| ratio.is_finite()),
+                )
             }));
         }
         (variant.clone(), checks, flags)
     };
     let is_whole = run.provenance.shard.is_none() && run.provenance.scenario.is_some();
-    let judged: Vec<_> = run.provenance.variants.iter().filter(|_| is_whole).map(ratios_of).collect();
-    for (variant, checks, flags) in judged {
+    let evaluated: Vec<_> = run.provenance.variants.iter().filter(|_| is_whole).map(ratios_of).collect();
+    for (variant, checks, flags) in evaluated {
         for trial in run.trials.iter_mut().filter(|trial| trial.variant == variant && trial.is_complete()) {
             trial.checks.extend(checks.clone());
             trial.flags.extend(flags.clone());
         }
     }
-}
-
-pub(super) fn bound(what: String, range: Range, value: Option<f64>) -> Check {
-    let found = value.map_or_else(|| "unknown".to_owned(), |value| ((value * 1e4).round() / 1e4).to_string());
-    Check { expected: format!("{what} is {range}"), found, passed: value.is_some_and(|value| range.holds(value)) }
 }
 
 fn figure(name: Figure, trial: &Trial, prices: &Prices) -> Option<f64> {
@@ -134,7 +129,7 @@ fn figure(name: Figure, trial: &Trial, prices: &Prices) -> Option<f64> {
 }
 
 /// How the model did something other than what the variant is there to measure.
-fn disobedience(trial: &Trial, settings: &Settings) -> Option<&'static str> {
+fn strategy_violation(trial: &Trial, settings: &Settings) -> Option<&'static str> {
     let subagents = || trial.agents.iter().filter(|agent| agent.role.is_subagent());
     let delegated = subagents().next().is_some();
     match settings.subagents {

@@ -7,12 +7,12 @@ use rust_decimal::Decimal;
 use crate::api::Tokens;
 use crate::pricing::Rates;
 
-/// An agent's request as stretches of estimated tokens. Each belongs to a group, which is a small number.
+/// An agent's request as segments of estimated tokens. Each belongs to a group, which is a small number.
 #[derive(Debug, Default)]
 pub struct Layout {
-    /// The group and the end of each stretch.
-    stretches: Vec<(usize, u64)>,
-    /// Each group's own stretches.
+    /// The group and the end of each segment.
+    segments: Vec<(usize, u64)>,
+    /// Each group's own segments.
     groups: Vec<Vec<Segment>>,
 }
 
@@ -20,17 +20,17 @@ pub struct Layout {
 struct Segment {
     start: u64,
     tokens: u64,
-    /// The tokens of the group's earlier stretches.
+    /// The tokens of the group's earlier segments.
     before: u64,
 }
 
 impl Layout {
     pub fn len(&self) -> usize {
-        self.stretches.len()
+        self.segments.len()
     }
 
-    pub fn truncate(&mut self, stretches: usize) {
-        for (group, _) in self.stretches.drain(stretches.min(self.len())..) {
+    pub fn truncate(&mut self, segments: usize) {
+        for (group, _) in self.segments.drain(segments.min(self.len())..) {
             self.groups[group].pop();
         }
     }
@@ -41,16 +41,16 @@ impl Layout {
         self.groups.resize_with(self.groups.len().max(group + 1), Vec::new);
         let before = self.groups[group].last().map_or(0, |last| last.before + last.tokens);
         self.groups[group].push(Segment { start, tokens: end - start, before });
-        self.stretches.push((group, end));
+        self.segments.push((group, end));
     }
 
     pub fn tokens(&self) -> u64 {
         self.start_of(self.len())
     }
 
-    /// How many tokens come before a stretch.
-    pub fn start_of(&self, stretch: usize) -> u64 {
-        self.stretches[..stretch.min(self.len())].last().map_or(0, |(_, end)| *end)
+    /// How many tokens come before a segment.
+    pub fn start_of(&self, segment: usize) -> u64 {
+        self.segments[..segment.min(self.len())].last().map_or(0, |(_, end)| *end)
     }
 
     /// Where the tokens `billed` of a request of `prompt` real tokens lie in the estimate.
@@ -61,9 +61,9 @@ impl Layout {
 
     /// The tokens of a group between two positions.
     pub fn between(&self, group: usize, positions: &Range<u64>) -> u64 {
-        let Some(stretches) = self.groups.get(group) else { return 0 };
+        let Some(segments) = self.groups.get(group) else { return 0 };
         let up_to = |position: u64| {
-            let begun = &stretches[..stretches.partition_point(|stretch| stretch.start < position)];
+            let begun = &segments[..segments.partition_point(|segment| segment.start < position)];
             begun.last().map_or(0, |last| last.before + last.tokens.min(position - last.start))
         };
         up_to(positions.end).saturating_sub(up_to(positions.start))
@@ -105,7 +105,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_range_takes_its_share_of_each_stretch_that_is_left() {
+    fn a_range_takes_its_share_of_each_segment_that_is_left() {
         let mut layout = Layout::default();
         for (group, tokens) in [(0, 10), (2, 0), (2, 5), (0, 10), (2, 99)] {
             layout.push(group, tokens);

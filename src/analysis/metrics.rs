@@ -4,24 +4,32 @@ use crate::api::Tokens;
 use crate::pricing::{Cost, Prices};
 use crate::trial::{Call, Role, Trial};
 
-/// `None` stands for a figure that could not be observed.
+/// The figures of one trial. `None` stands for a figure that could not be observed.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Metrics {
+    /// What all calls cost.
     pub cost: Cost,
     /// Without the idle gaps between prompts.
     pub time_ms: Option<u64>,
+    /// The tokens of all calls.
     pub tokens: Tokens,
+    /// The number of API calls.
     pub calls: usize,
+    /// The number of result messages.
     pub results: Option<usize>,
+    /// The number of subagents.
     pub subagents: usize,
     /// The most subagents that ran at once.
     pub peak_concurrency: Option<usize>,
+    /// The deepest nesting of subagents. It is 0 without any.
     pub depth: usize,
     /// The size of the lead's last request and response, in tokens.
     pub lead_context: Option<u64>,
 }
 
 impl Metrics {
+    /// Computes the figures of `trial`.
     pub fn of(trial: &Trial, prices: &Prices) -> Self {
         let subagents = || (0..trial.agents.len()).filter(|&agent| trial.agents[agent].role.is_subagent());
         let by_lead = |call: &&Call| trial.agents[call.agent].role == Role::Lead;
@@ -47,7 +55,7 @@ fn peak_concurrency(trial: &Trial) -> Option<usize> {
         let ended = agent.ended_ms.or(trial.duration_ms)?;
         changes.extend([(started, 1), (ended.max(started.saturating_add(1)), -1)]);
     }
-    // At one instant an end sorts before a start, so a place that is handed on counts once.
+    // At one instant an end sorts before a start, so a subagent and its successor do not overlap.
     changes.sort_unstable();
     let running = changes.iter().scan(0_isize, |running, (_, change)| {
         *running += change;

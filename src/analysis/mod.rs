@@ -1,7 +1,9 @@
 //! What trials add up to. Everything here reads only [`crate::trial::Trial`], so it works on every source.
 
-mod breakdown;
-mod causes;
+#[allow(missing_docs)]
+pub(crate) mod breakdown;
+#[allow(missing_docs)]
+pub(crate) mod causes;
 mod changes;
 mod digest;
 mod expect;
@@ -11,17 +13,18 @@ mod metrics;
 mod row;
 mod spending;
 mod stats;
-mod timing;
+#[allow(missing_docs)]
+pub(crate) mod timing;
 mod verdict;
 
-pub use breakdown::{Breakdown, Parts};
-pub use causes::{ByCause, Cause, causes};
-pub use changes::{Change, Difference, changes};
-pub use digest::{AgentDigest, Digest};
-pub use expect::{judge, judge_again, judge_ratios};
+pub(crate) use breakdown::{Breakdown, Parts};
+pub(crate) use causes::{Cause, causes};
+pub(crate) use changes::{Change, Difference, changes};
+pub(crate) use digest::Digest;
+pub(crate) use expect::{evaluate, evaluate_ratios, reevaluate};
 pub use metrics::Metrics;
-pub use row::{MeasuredTrial, Row};
-pub use spending::{Share, Spending, Split};
-pub use stats::{Interval, MOST_TRIALS, Sample};
-pub use timing::{CriticalPath, answer_ms, answering_result, first_result_ms, is_timed};
-pub use verdict::{Measure, Standing, Unranked, Verdict};
+pub(crate) use row::{MeasuredTrial, Row, RowSummary};
+pub(crate) use spending::{Share, Spending, Split};
+pub(crate) use stats::{Interval, MAX_SUGGESTED_TRIALS, Sample};
+pub(crate) use timing::{CriticalPath, answer_ms, answering_result, first_result_ms, is_timed};
+pub(crate) use verdict::{Measure, Standing, Unranked, Verdict};

@@ -48,7 +48,7 @@ impl<'a> Row<'a> {
 
     /// The trials whose figures count.
     pub fn complete(&self) -> impl Iterator<Item = &MeasuredTrial<'a>> + Clone {
-        self.trials.iter().filter(|scored| scored.trial.is_complete())
+        self.trials.iter().filter(|measured| measured.trial.is_complete())
     }
 
     pub fn failed(&self) -> usize {
@@ -57,12 +57,12 @@ impl<'a> Row<'a> {
 
     /// How many trials are complete and met every expectation.
     pub fn passed(&self) -> usize {
-        self.trials.iter().filter(|scored| scored.trial.passed()).count()
+        self.trials.iter().filter(|measured| measured.trial.passed()).count()
     }
 
     /// The mean of a figure, unless a complete trial lacks it or none is complete.
     pub fn mean(&self, figure: impl Fn(&Metrics) -> Option<f64>) -> Option<f64> {
-        let total: f64 = self.complete().map(|scored| figure(&scored.metrics)).sum::<Option<_>>()?;
+        let total: f64 = self.complete().map(|measured| figure(&measured.metrics)).sum::<Option<_>>()?;
         let count = self.complete().count();
         (count > 0).then(|| total / count as f64)
     }
@@ -75,10 +75,10 @@ impl<'a> Row<'a> {
     /// The mean cost of the complete trials. Where all were cut short, what those spent is a lower bound on it.
     pub fn cost(&self) -> Cost {
         if self.complete().next().is_none() {
-            let spent: Cost = self.trials.iter().map(|scored| scored.metrics.cost).sum();
+            let spent: Cost = self.trials.iter().map(|measured| measured.metrics.cost).sum();
             return shared(spent + Cost::UNCOUNTED, self.trials.len());
         }
-        self.mean_cost(|scored| scored.metrics.cost)
+        self.mean_cost(|measured| measured.metrics.cost)
     }
 
     pub fn time_s(&self) -> Option<f64> {
@@ -92,17 +92,17 @@ impl<'a> Row<'a> {
 
     /// Whether every token of the complete trials was counted.
     pub fn is_counted(&self) -> bool {
-        self.complete().all(|scored| scored.trial.is_counted())
+        self.complete().all(|measured| measured.trial.is_counted())
     }
 
     /// The mean of the client's own totals.
     pub fn client_cost(&self) -> Cost {
-        self.mean_cost(|scored| scored.trial.client_cost_usd.map_or(Cost::UNKNOWN, Cost::exact))
+        self.mean_cost(|measured| measured.trial.client_cost_usd.map_or(Cost::UNKNOWN, Cost::exact))
     }
 
     /// What every trial cost, failed ones included, for each trial that met its expectations.
     pub fn cost_per_pass(&self) -> Cost {
-        shared(self.trials.iter().map(|scored| scored.metrics.cost).sum(), self.passed())
+        shared(self.trials.iter().map(|measured| measured.metrics.cost).sum(), self.passed())
     }
 
     /// The part of a replay's mean cost that was estimated and not recorded, if any request changed.
@@ -115,14 +115,14 @@ impl<'a> Row<'a> {
             });
             changed.collect()
         };
-        let changes: Vec<Cost> = self.complete().flat_map(|scored| changes(scored.trial)).collect();
+        let changes: Vec<Cost> = self.complete().flat_map(|measured| changes(measured.trial)).collect();
         (!changes.is_empty()).then(|| shared(changes.into_iter().sum(), self.complete().count()))
     }
 
     /// The complete trial of median cost, which stands for the row where only one can be shown.
     pub fn typical(&self) -> Option<&MeasuredTrial<'a>> {
         let mut trials: Vec<_> = self.complete().collect();
-        trials.sort_by_key(|scored| scored.metrics.cost.known);
+        trials.sort_by_key(|measured| measured.metrics.cost.known);
         trials.get(trials.len().saturating_sub(1) / 2).copied().or(self.trials.first())
     }
 }
@@ -132,5 +132,35 @@ pub(super) fn shared(total: Cost, among: usize) -> Cost {
     match total.known.checked_div(Decimal::from(among)) {
         Some(known) => Cost { known, ..total },
         None => Cost::UNKNOWN,
+    }
+}
+
+/// A row's main figures, as means over its complete trials. A sweep keeps these and drops the trials.
+#[derive(Clone, Debug, Default)]
+pub struct RowSummary {
+    pub trials: usize,
+    pub failed: usize,
+    pub cost: Cost,
+    pub client_cost: Cost,
+    pub time_s: Option<f64>,
+    pub results: Option<f64>,
+    pub api_calls: Option<f64>,
+    pub subagents: Option<f64>,
+    pub tokens: [Option<f64>; 5],
+}
+
+impl RowSummary {
+    pub fn of(row: &Row) -> Self {
+        Self {
+            trials: row.trials.len(),
+            failed: row.failed(),
+            cost: row.cost(),
+            client_cost: row.client_cost(),
+            time_s: row.time_s(),
+            results: row.mean(|metrics| Some(metrics.results? as f64)),
+            api_calls: row.mean(|metrics| Some(metrics.calls as f64)),
+            subagents: row.mean(|metrics| Some(metrics.subagents as f64)),
+            tokens: row.tokens(),
+        }
     }
 }

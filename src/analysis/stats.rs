@@ -7,7 +7,7 @@ use statrs::distribution::{ContinuousCDF, StudentsT};
 use statrs::statistics::{Data, Median, Statistics};
 
 /// The most trials that are worth suggesting.
-pub const MOST_TRIALS: usize = 1000;
+pub const MAX_SUGGESTED_TRIALS: usize = 1000;
 /// The normal quantile for an 80% chance of finding a difference that is there.
 const POWER: f64 = 0.8416;
 
@@ -55,14 +55,14 @@ impl Sample {
         cox.max(self.deviation.map_or(0.0, |deviation| (deviation / self.mean).powi(2) / count))
     }
 
-    /// The interval of the mean. Trials that are all alike give none, since they show no chance at work.
+    /// The interval of the mean. Trials that are all alike give none, since they have no variance.
     pub fn interval(&self) -> Option<Interval> {
-        around(self.mean, &[(self.error(self.count), self.count)])
+        interval_around(self.mean, &[(self.error(self.count), self.count)])
     }
 
     /// The interval of this mean divided by that of `other`.
     pub fn ratio_interval(&self, other: &Self) -> Option<Interval> {
-        around(self.mean / other.mean, &[self, other].map(|sample| (sample.error(sample.count), sample.count)))
+        interval_around(self.mean / other.mean, &[self, other].map(|sample| (sample.error(sample.count), sample.count)))
     }
 
     /// Whether the trials show that this mean is truly below that of `other`.
@@ -74,23 +74,23 @@ impl Sample {
     /// How many trials of each would probably tell the two apart, if they differ as much as they seem to.
     pub fn trials_to_tell(&self, other: &Self) -> Option<usize> {
         let difference = (self.mean / other.mean).ln().abs();
-        let counts = Vec::from_iter(self.count.min(other.count) + 1..=MOST_TRIALS);
+        let counts = Vec::from_iter(self.count.min(other.count) + 1..=MAX_SUGGESTED_TRIALS);
         let too_few = counts.partition_point(|&count| {
             let errors = [self, other].map(|sample| (sample.error(count), count));
-            !spread(&errors).is_some_and(|(error, quantile)| (quantile + POWER) * error <= difference)
+            !error_and_quantile(&errors).is_some_and(|(error, quantile)| (quantile + POWER) * error <= difference)
         });
         counts.get(too_few).copied()
     }
 }
 
-fn around(centre: f64, errors: &[(f64, usize)]) -> Option<Interval> {
-    let (error, quantile) = spread(errors)?;
+fn interval_around(centre: f64, errors: &[(f64, usize)]) -> Option<Interval> {
+    let (error, quantile) = error_and_quantile(errors)?;
     let factor = (error * quantile).exp();
     Some(Interval { low: centre / factor, high: centre * factor }).filter(|interval| interval.high.is_finite())
 }
 
 /// The standard error of a sum of estimates, and its t quantile on Welch's degrees of freedom.
-fn spread(errors: &[(f64, usize)]) -> Option<(f64, f64)> {
+fn error_and_quantile(errors: &[(f64, usize)]) -> Option<(f64, f64)> {
     let variance: f64 = errors.iter().map(|(error, _)| error).sum();
     let weight: f64 = errors.iter().map(|(error, count)| error.powi(2) / (*count as f64 - 1.0)).sum();
     // One trial, or no variance, gives NaN here. statrs is wrong for millions of degrees, where t is normal anyway.

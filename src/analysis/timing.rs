@@ -27,10 +27,14 @@ impl CriticalPath {
             let Some(ended) = call.ended else { continue };
             let agent = &trial.agents[call.agent];
             let parent = agent.parent.filter(|_| agent.role.is_subagent());
-            parent.into_iter().chain([call.agent]).for_each(|waiting| triggers[waiting].push((ended.ms, index)));
+            for waiting in parent.into_iter().chain([call.agent]) {
+                triggers[waiting].push((ended.ms, index));
+            }
             last = last.max(Some((ended.ms, index)));
         }
-        triggers.iter_mut().for_each(|ends| ends.sort_unstable());
+        for ends in &mut triggers {
+            ends.sort_unstable();
+        }
         let spawns: FxHashMap<_, _> = trial.tools.iter().map(|tool| (&tool.id, (tool.asked_ms, tool.call))).collect();
 
         let mut path = Self::default();
@@ -39,7 +43,11 @@ impl CriticalPath {
             let call = &trial.calls[index];
             let agent = &trial.agents[call.agent];
             let spent = ready.min(now).saturating_sub(call.sent.ms);
-            *(if agent.role.is_subagent() { &mut path.subagents_ms } else { &mut path.lead_ms }) += spent;
+            if agent.role.is_subagent() {
+                path.subagents_ms += spent;
+            } else {
+                path.lead_ms += spent;
+            }
             path.calls.push(index);
             now = now.min(call.sent.ms);
             let ends = &triggers[call.agent];

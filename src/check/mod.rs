@@ -5,4 +5,4 @@ mod compare;
 mod run;
 
 pub use compare::{Comparison, compare};
-pub use run::{Checked, CheckedVariant, Problem, check, find_scenarios};
+pub use run::{CheckedScenario, CheckedVariant, Problem, check, find_scenarios};

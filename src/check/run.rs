@@ -10,7 +10,7 @@ use super::compare::{Comparison, rise};
 use crate::analysis::{Change, Digest};
 use crate::claude::CliChoice;
 use crate::pricing::{Bound, Cost};
-use crate::runner::{self, Backend, Options, Progress};
+use crate::runner::{self, Backend, Options, RunProgress};
 use crate::scenario::{FILE_NAME, Scenario, Variant};
 use crate::trial::{Check, Ending, METHOD, Run, Trial};
 
@@ -68,7 +68,7 @@ impl CheckedVariant {
 }
 
 #[derive(Debug)]
-pub struct Checked {
+pub struct CheckedScenario {
     pub name: String,
     /// As the user gave it.
     pub path: PathBuf,
@@ -104,19 +104,19 @@ pub async fn check(
     wanted: &[&str],
     accept: bool,
     options: &Options,
-    progress: &(dyn Fn(Progress) + Sync),
-) -> Result<Checked> {
+    progress: &(dyn Fn(RunProgress) + Sync),
+) -> Result<CheckedScenario> {
     let recording = scenario.recording().exists().then(|| Run::open(&scenario.recording())).transpose()?.map(Arc::new);
     let mut baseline = Baseline::read(scenario, recording.as_deref())?;
     let recorded = |name: &str| Digest::of(recording.as_ref()?, name, &options.prices);
-    // A ratio needs the other variant too, whichever shard judges that one.
-    let judged = || scenario.variants.iter().filter(|variant| wanted.contains(&variant.name.as_str()));
+    // A ratio needs the other variant too, even if another shard checks that one.
+    let evaluated = || scenario.variants.iter().filter(|variant| wanted.contains(&variant.name.as_str()));
     let is_needed = |variant: &&Variant| {
-        judged().any(|own| own.name == variant.name || own.settings.expect.ratio_to.contains_key(&variant.name))
+        evaluated().any(|own| own.name == variant.name || own.settings.expect.ratio_to.contains_key(&variant.name))
     };
-    // A scripted recording says nothing of a script or an agentfare that has changed since, but it is still the baseline.
+    // A `mock` recording cannot be replayed once the script or the method has changed, but it is still the baseline.
     let can_replay = |variant: &Variant| {
-        let has_trial = |run: &&Arc<Run>| run.trials_of(&variant.name).any(Trial::is_complete);
+        let has_trial = |run: &&Arc<Run>| run.complete_trials_of(&variant.name).next().is_some();
         let Some(run) = recording.as_ref().filter(has_trial) else { return false };
         let now = crate::trial::TrialSettings::of(&variant.settings);
         let is_current = |trial: &Trial| trial.settings.script == now.script && trial.settings.latency == now.latency;
@@ -156,13 +156,15 @@ pub async fn check(
     let mut accepted = None;
     if accept && variants.iter().flat_map(|variant| &variant.problems).all(Problem::is_acceptable) {
         for CheckedVariant { comparison, problems, run } in &mut variants {
-            baseline.variants.extend(comparison.new.clone().map(|digest| (comparison.variant.clone(), digest)));
+            if let Some(digest) = &comparison.new {
+                baseline.variants.insert(comparison.variant.clone(), digest.clone());
+            }
             baseline.client = run.provenance.client.clone().or(baseline.client);
             problems.clear();
         }
         accepted = Some(baseline.write(scenario)?);
     }
-    Ok(Checked {
+    Ok(CheckedScenario {
         name: scenario.name.clone(),
         path: path.to_owned(),
         recording: scenario.recording(),
@@ -190,7 +192,11 @@ fn problems(
         };
         problems.extend(found.into_iter().filter(|problem| !problems.contains(problem)).collect::<Vec<_>>());
     }
-    problems.extend(stopped.filter(|_| problems.is_empty()).map(|why| Problem::Incomplete(why.to_owned())));
+    if let Some(why) = stopped
+        && problems.is_empty()
+    {
+        problems.push(Problem::Incomplete(why.to_owned()));
+    }
     let apart = variant.settings.expect.ratio_to.keys().filter(|other| !run.provenance.variants.contains(other));
     problems.extend(apart.map(|other| {
         let found = "only one of the two can be replayed from the recording".to_owned();
@@ -198,7 +204,9 @@ fn problems(
     }));
     let Some(new) = &comparison.new else { return problems };
     let Some(old) = &comparison.old else {
-        problems.extend(trials().all(|trial| trial.checks.is_empty()).then_some(Problem::NothingToCheck));
+        if trials().all(|trial| trial.checks.is_empty()) {
+            problems.push(Problem::NothingToCheck);
+        }
         return problems;
     };
     let counts = [
@@ -208,12 +216,22 @@ fn problems(
     ];
     for (of, pair) in counts {
         let means = pair.map(|(then, now)| (old.mean(then), new.mean(now)));
-        problems.extend(means.filter(|(then, now)| then != now).map(|(then, now)| Problem::Count { of, then, now }));
+        if let Some((then, now)) = means
+            && then != now
+        {
+            problems.push(Problem::Count { of, then, now });
+        }
     }
-    problems.extend(comparison.changes.iter().any(Change::is_of_model).then_some(Problem::Model));
+    if comparison.changes.iter().any(Change::is_of_model) {
+        problems.push(Problem::Model);
+    }
     let tolerance = variant.settings.tolerance.unwrap_or(TOLERANCE);
-    problems.extend(cost_problem(old.cost(&options.prices), new.cost(&options.prices), tolerance));
-    problems.extend(comparison.changes.iter().any(Change::breaks_cache).then_some(Problem::CacheBreak));
+    if let Some(problem) = cost_problem(old.cost(&options.prices), new.cost(&options.prices), tolerance) {
+        problems.push(problem);
+    }
+    if comparison.changes.iter().any(Change::breaks_cache) {
+        problems.push(Problem::CacheBreak);
+    }
     problems
 }
 

@@ -65,13 +65,16 @@ pub async fn run(args: Args) -> Result<Exit> {
         }
     }
     // Written first too, so that a bad path is found before the work and no stale verdict outlives a crash.
-    let write_junit = |checked: &[_]| {
-        args.junit.iter().try_for_each(|path| write_atomically(path, report::check::junit(checked)?.as_bytes()))
+    let write_junit = |checked: &[_]| match &args.junit {
+        Some(path) => write_atomically(path, report::check::junit(checked)?.as_bytes()),
+        None => Ok(()),
     };
     write_junit(&[])?;
 
     let options = Options { jobs: args.jobs.map(Into::into), ..args.client.options(Backend::Mock, prices)? };
-    let (progress, mut positions, mut checked) = (terminal::trial_progress(), 0.., Vec::new());
+    let progress = terminal::trial_progress();
+    let mut positions = 0..;
+    let mut checked = Vec::new();
     for (path, scenario) in &scenarios {
         let names = scenario.variants.iter().map(|variant| variant.name.as_str());
         let named = names.filter(|name| args.variants.is_empty() || args.variants.iter().any(|wanted| wanted == name));

@@ -3,6 +3,7 @@
 mod backend;
 mod check;
 mod compare;
+mod exit;
 mod import;
 mod init;
 mod output;
@@ -20,6 +21,8 @@ mod terminal;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+
+use exit::Exit;
 
 /// What each subagent strategy costs on your task, in dollars, seconds and result messages.
 #[derive(Parser)]
@@ -64,18 +67,6 @@ enum Command {
     Shim(shim::Args),
 }
 
-/// The exit codes, from best to worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Exit {
-    Done,
-    /// An expectation failed, or a replay did not match.
-    Unmet,
-    /// The budget, an interrupt, a time-out, or a failure of the client or the upstream.
-    Incomplete,
-    /// That of an error's kind, or of a user's command.
-    Own(u8),
-}
-
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
     let outcome: anyhow::Result<Exit> = match Cli::parse().command {
@@ -99,13 +90,7 @@ pub fn main() -> ExitCode {
         terminal::say(format_args!("error: {error}"));
         Exit::Own(error.kind().exit_code())
     });
-    ExitCode::from(match exit {
-        Exit::Done => 0,
-        Exit::Unmet => 1,
-
-        Exit::Incomplete => 3,
-        Exit::Own(code) => code,
-    })
+    exit.into()
 }
 
 fn completions(shell: clap_complete::Shell) -> anyhow::Result<Exit> {

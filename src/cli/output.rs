@@ -21,7 +21,7 @@ pub struct PriceArgs {
 
 impl PriceArgs {
     pub fn load(&self) -> Result<Prices> {
-        Prices::load(self.prices.as_deref(), self.price_date)
+        Ok(Prices::load(self.prices.as_deref(), self.price_date)?)
     }
 }
 

@@ -37,7 +37,9 @@ pub async fn run(args: Args) -> Result<Exit> {
     let json = profile.to_json()?;
     terminal::print(&json)?;
     let path = Profile::path(&profile.claude)?;
-    path.parent().map(std::fs::create_dir_all).transpose()?;
+    if let Some(folder) = path.parent() {
+        std::fs::create_dir_all(folder)?;
+    }
     write_atomically(&path, json.as_bytes())?;
     terminal::say(format_args!("Stored in {}. `--backend sim --claude {}` now works.", path.display(), profile.claude));
     Ok(Exit::Done)

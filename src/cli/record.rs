@@ -39,9 +39,9 @@ pub async fn run(args: Args) -> Result<Exit> {
     let prices = Prices::load(args.prices.as_deref(), None)?;
     let options = args.client.options(args.live.backend(None, &prices)?, prices)?;
     let options = Options { out: Some(args.out), keep_requests: args.keep_requests, ..options };
-    let wrapped = runner::wrap(&args.command, &options, None, |note| terminal::say(note)).await?;
-    let exit = conclude(&wrapped);
-    let trial = &wrapped.run.trials[0];
+    let outcome = runner::run_command(&args.command, &options, None, |note| terminal::say(note)).await?;
+    let exit = report_failures(&outcome);
+    let trial = &outcome.run.trials[0];
     for flag in &trial.flags {
         terminal::say(format_args!("note: {flag}"));
     }
@@ -53,18 +53,18 @@ pub async fn run(args: Args) -> Result<Exit> {
 }
 
 /// The command's own exit code, unless it is agentfare that failed.
-pub fn conclude(wrapped: &CommandOutcome) -> Exit {
-    let ending = &wrapped.run.trials[0].ending;
+pub fn report_failures(outcome: &CommandOutcome) -> Exit {
+    let ending = &outcome.run.trials[0].ending;
     let exit = match ending {
         Ending::Miss(_) => Exit::Unmet,
         Ending::OverBudget | Ending::Failed(_) | Ending::Interrupted => Exit::Incomplete,
-        _ => return wrapped.status.map_or(Exit::Incomplete, passed_on),
+        _ => return outcome.status.map_or(Exit::Incomplete, exit_of_status),
     };
     terminal::say(format_args!("error: the command {ending}"));
     exit
 }
 
-pub fn passed_on(status: ExitStatus) -> Exit {
+pub fn exit_of_status(status: ExitStatus) -> Exit {
     // A shell reports death by a signal in the same way.
     Exit::Own(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
 }

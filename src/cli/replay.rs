@@ -46,8 +46,8 @@ pub async fn run(args: Args) -> Result<Exit> {
         allow_changed_prompts: args.allow_changed_prompts,
         ..args.client.options(Backend::Replay(recording.clone()), Prices::built_in().clone())?
     };
-    let wrapped = runner::wrap(&args.command, &options, Some(recorded), |note| terminal::say(note)).await?;
-    let calls = &wrapped.run.trials[0].calls;
+    let outcome = runner::run_command(&args.command, &options, Some(recorded), |note| terminal::say(note)).await?;
+    let calls = &outcome.run.trials[0].calls;
     let changed = calls.iter().filter(|call| matches!(call.count, Count::Remetered { .. })).count();
     if changed > 0 {
         terminal::say(format_args!(
@@ -55,5 +55,5 @@ pub async fn run(args: Args) -> Result<Exit> {
             calls.len()
         ));
     }
-    Ok(record::conclude(&wrapped))
+    Ok(record::report_failures(&outcome))
 }

@@ -8,9 +8,9 @@ use clap::builder::PossibleValuesParser;
 
 use super::output::PriceArgs;
 use super::{Exit, terminal};
-use crate::analysis::judge_ratios;
+use crate::analysis::evaluate_ratios;
 use crate::fs::write_atomically;
-use crate::report::formats::{FORMATS, Output, TABLES, make, names};
+use crate::report::formats::{FORMATS, FormatOutput, TABLES, make, names};
 use crate::report::{Format, Report, update};
 use crate::trial::Run;
 
@@ -46,7 +46,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<Exit> {
     let prices = args.prices.load()?;
     let mut run = Run::open_all(&args.runs)?;
-    judge_ratios(&mut run, &prices);
+    evaluate_ratios(&mut run, &prices);
     let report = Report::new(&run, &prices);
     if let Some(document) = &args.update {
         return refresh(document, &report, args.check).with_context(|| format!("cannot update {}", document.display()));
@@ -60,13 +60,13 @@ pub fn run(args: Args) -> Result<Exit> {
         Some(table) => {
             let format = Format::from_str(&name, false).ok().filter(|format| *format != Format::Json);
             let format = format.ok_or_else(|| anyhow!("--by goes with --format table, markdown or csv"))?;
-            Output::Text(report.render_table(table, format)?)
+            FormatOutput::Text(report.render_table(table, format)?)
         }
     };
     match (output, args.out) {
-        (Output::Text(text), None) => terminal::print(&text)?,
-        (Output::Text(text), Some(path)) => write_atomically(&path, text.as_bytes())?,
-        (Output::Files(files), folder) => {
+        (FormatOutput::Text(text), None) => terminal::print(&text)?,
+        (FormatOutput::Text(text), Some(path)) => write_atomically(&path, text.as_bytes())?,
+        (FormatOutput::Files(files), folder) => {
             let folder = folder.with_context(|| format!("--format {name} writes several files: add --out FOLDER"))?;
             ensure!(!files.is_empty(), "the run has nothing to draw");
             std::fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;

@@ -43,27 +43,31 @@ pub async fn run(args: Args) -> Result<Exit> {
     ensure!(options.out.is_some() || !options.keep_requests, "--keep-requests needs --out");
     let finished = runner::run(&scenario, &options, &terminal::trial_progress()).await?;
     terminal::print(&report::render(&finished.run, &options.prices, args.table.format))?;
-    let exit = conclude(&finished);
+    let exit = report_failures(&finished);
     say_spent(&options);
     Ok(exit)
 }
 
 /// Says what went wrong, if anything did, and returns the exit code for it.
-pub fn conclude(finished: &Finished) -> Exit {
-    let mut troubles = indexmap::IndexSet::new();
+pub fn report_failures(finished: &Finished) -> Exit {
+    let mut failures = indexmap::IndexSet::new();
     let mut exit = Exit::Done;
     for trial in finished.run.latest().filter(|trial| !trial.passed()) {
         let unmet = trial.checks.iter().filter(|check| !check.passed && trial.is_complete());
-        troubles.extend(
+        failures.extend(
             unmet.map(|check| format!("{}: expected that {}; found: {}", trial.variant, check.expected, check.found)),
         );
-        troubles.extend((!trial.is_complete()).then(|| format!("{} {}", trial.variant, trial.explained_ending())));
+        if !trial.is_complete() {
+            failures.insert(format!("{} {}", trial.variant, trial.explained_ending()));
+        }
         exit = exit.max(if trial.is_complete() || matches!(trial.ending, Ending::Miss(_)) {
             Exit::Unmet
         } else {
             Exit::Incomplete
         });
     }
-    troubles.iter().chain(&finished.stopped).for_each(|trouble| terminal::say(format_args!("error: {trouble}")));
+    for failure in failures.iter().chain(&finished.stopped) {
+        terminal::say(format_args!("error: {failure}"));
+    }
     if finished.stopped.is_some() { Exit::Incomplete } else { exit }
 }

@@ -36,7 +36,9 @@ pub async fn run(args: Args) -> Result<Exit> {
     drop(recording);
     terminal::say(format_args!("Serving {} recorded calls. Set ANTHROPIC_BASE_URL to:", lookup.calls()));
     let take = Box::new(move |input| {
-        lookup.answer(input).into_iter().for_each(|miss| terminal::say(format_args!("miss: {miss}")))
+        if let Some(miss) = lookup.answer(input) {
+            terminal::say(format_args!("miss: {miss}"));
+        }
     });
     let interrupt = super::signals::interrupt()?;
     let gateway = Gateway::start(

@@ -16,5 +16,5 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<Exit> {
-    shim::run(&args.folder, args.arguments).await.map(record::passed_on)
+    shim::run(&args.folder, args.arguments).await.map(record::exit_of_status)
 }

@@ -47,9 +47,9 @@ pub async fn run(args: Args) -> Result<Exit> {
     if options.out.is_none() && args.backend.backend == BackendKind::Live {
         options.out = Some(grid.default_folder(&options, &terminal::trial_progress()).await?);
     }
-    options.out.iter().try_for_each(|folder| {
-        std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))
-    })?;
+    if let Some(folder) = &options.out {
+        std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    }
 
     ensure!(!args.verify || options.shard.is_none(), "--verify needs the whole grid, so it does not go with --shard");
     let bar = terminal::progress(grid.share(options.shard).len());
@@ -57,14 +57,16 @@ pub async fn run(args: Args) -> Result<Exit> {
     drop(bar);
     if let Some(why) = points
         .iter()
-        .find_map(|point| point.trouble.as_ref())
+        .find_map(|point| point.failure.as_ref())
         .filter(|_| points.iter().all(|point| point.cells.is_empty()))
     {
         bail!("{why}");
     }
     let variants = first.variants.iter().map(|variant| variant.name.clone()).collect();
     let mut sweep = Sweep { grid, variants, points, provenance, sensitivity: Vec::new(), verified: Vec::new() };
-    if let (Backend::Sim(profile), false) = (&options.backend, options.interrupt.is_raised() || options.shard.is_some())
+    if let Backend::Sim(profile) = &options.backend
+        && !options.interrupt.is_raised()
+        && options.shard.is_none()
     {
         sweep.test_assumptions(profile, &options.prices)?;
         if args.verify {
@@ -87,7 +89,7 @@ pub async fn run(args: Args) -> Result<Exit> {
     let is_whole = sweep.own().all(|(_, point)| {
         !point.cells.is_empty() && point.cells.iter().all(|cell| cell.trials > 0 && cell.failed == 0)
     });
-    let is_met = sweep.is_confirmed() && sweep.points.iter().all(|point| point.trouble.is_none());
+    let is_met = sweep.is_confirmed() && sweep.points.iter().all(|point| point.failure.is_none());
     Ok(if !is_whole {
         Exit::Incomplete
     } else if is_met {

@@ -6,7 +6,7 @@ use std::io::{ErrorKind, Write};
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::runner::Progress;
+use crate::runner::RunProgress;
 
 /// Prints a result. A reader that has gone, such as `head`, is no error.
 pub fn print(text: &str) -> Result<()> {
@@ -31,15 +31,15 @@ pub fn progress(steps: usize) -> ProgressBar {
 }
 
 /// Shows a run's progress. The bar goes when this is dropped.
-pub fn trial_progress() -> impl Fn(Progress) {
+pub fn trial_progress() -> impl Fn(RunProgress) {
     let bar = progress(0);
     move |event| match event {
-        Progress::Note(note) => bar.suspend(|| say(note)),
-        Progress::Planned(trials) => {
+        RunProgress::Note(note) => bar.suspend(|| say(note)),
+        RunProgress::Planned(trials) => {
             bar.inc_length(trials as u64);
             bar.tick();
         }
-        Progress::Ended(trial) => {
+        RunProgress::Ended(trial) => {
             bar.set_message(format!(
                 "{} {}",
                 trial.variant.escape_debug(),

@@ -28,7 +28,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use rayon::prelude::*;
 
-pub use files::{Skip, Skipped};
+pub(crate) use files::{Skip, Skipped};
 pub use period::Period;
 pub use scan::Damage;
 

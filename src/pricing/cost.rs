@@ -6,9 +6,10 @@ use std::ops::{Add, AddAssign};
 
 use rust_decimal::{Decimal, RoundingStrategy};
 
-/// How a figure relates to the truth. A sum takes the weakest of its parts.
+/// How much of a cost is known. A sum has the least certain bound of its terms.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Bound {
+    /// Every token was counted and has a price.
     #[default]
     Exact,
     /// Some tokens were not counted, so the truth is this or more.
@@ -22,19 +23,20 @@ pub enum Bound {
 pub struct Cost {
     /// The part that could be priced.
     pub known: Decimal,
+    /// Whether that part is the whole cost.
     pub bound: Bound,
 }
 
 impl Cost {
-    pub const UNKNOWN: Self = Self { known: Decimal::ZERO, bound: Bound::Unknown };
+    pub(crate) const UNKNOWN: Self = Self { known: Decimal::ZERO, bound: Bound::Unknown };
     /// Something was spent, but its tokens were not seen.
-    pub const UNCOUNTED: Self = Self { known: Decimal::ZERO, bound: Bound::AtLeast };
+    pub(crate) const UNCOUNTED: Self = Self { known: Decimal::ZERO, bound: Bound::AtLeast };
 
-    pub fn exact(usd: Decimal) -> Self {
+    pub(crate) fn exact(usd: Decimal) -> Self {
         Self { known: usd, bound: Bound::Exact }
     }
 
-    /// The figure to show, exact or a lower bound. A lower bound of nothing says nothing.
+    /// The figure to show, exact or a lower bound. It is `None` for an unknown cost and for a lower bound of zero.
     pub fn figure(self) -> Option<Decimal> {
         match self.bound {
             Bound::Exact => Some(self.known),

@@ -4,6 +4,10 @@ mod cost;
 mod model;
 mod table;
 
-pub use cost::{Bound, Cost, dollars};
-pub use model::{canonical_model, is_regional, model_version};
-pub use table::{Prices, Rates, billing_day};
+pub(crate) use cost::dollars;
+pub use cost::{Bound, Cost};
+pub(crate) use model::{canonical_model, is_regional, model_version};
+pub use table::Prices;
+pub(crate) use table::{Rates, billing_day};
+
+pub use rust_decimal::Decimal;

@@ -14,6 +14,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::model::{FAMILIES, region, regional_id};
 use super::{Cost, canonical_model, model_version};
+use crate::Error;
 use crate::api::Charge;
 use crate::fs::read_text;
 
@@ -31,13 +32,13 @@ const FIRST_WITH_REGIONAL_PRICES: (u32, u32) = (4, 5);
 #[derive(Clone, Debug)]
 pub struct Prices {
     /// Each model's entries. Of those in force on a date, the last one counts.
-    models: FxHashMap<CompactString, Vec<Entry>>,
+    models: FxHashMap<CompactString, Vec<PriceEntry>>,
     /// No model has a higher rate for a prompt of up to this many tokens.
     shortest_long_context: u64,
     as_of: Date,
     pinned: Option<Date>,
     /// The name of the user's price file, if one was read.
-    pub file: Option<String>,
+    pub(crate) file: Option<String>,
 }
 
 /// Dollars per token, in the order of [`crate::api::Tokens::buckets`].
@@ -45,15 +46,15 @@ pub type Rates = [Decimal; 5];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct File {
+struct PriceFile {
     #[serde(default, deserialize_with = "date")]
     as_of: Option<Date>,
-    model: Vec<Entry>,
+    model: Vec<PriceEntry>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Entry {
+struct PriceEntry {
     id: String,
     #[serde(default, deserialize_with = "date")]
     from: Option<Date>,
@@ -106,7 +107,7 @@ impl Prices {
     }
 
     /// The built-in table under the entries of `file`, with every call priced on `date` if one is given.
-    pub fn load(file: Option<&Path>, date: Option<Date>) -> Result<Self> {
+    pub fn load(file: Option<&Path>, date: Option<Date>) -> Result<Self, Error> {
         let mut prices = Self { pinned: date, ..Self::built_in().clone() };
         if let Some(path) = file {
             prices.add(&read_text(path)?).with_context(|| format!("bad price file {}", path.display()))?;
@@ -116,7 +117,7 @@ impl Prices {
     }
 
     fn add(&mut self, text: &str) -> Result<()> {
-        let mut file: File = toml::from_str(text)?;
+        let mut file: PriceFile = toml::from_str(text)?;
         self.as_of = self.as_of.max(file.as_of.unwrap_or(Date::MIN));
         file.model.sort_by_key(|entry| entry.from);
         for mut entry in file.model {
@@ -165,26 +166,26 @@ impl Prices {
     }
 
     /// The same table with every call priced on one date: the one asked for, or else the table's own.
-    pub fn on_one_date(&self) -> Self {
+    pub(crate) fn on_one_date(&self) -> Self {
         Self { pinned: Some(self.date_for(None)), ..self.clone() }
     }
 
     /// The same table with each call priced on its own date.
-    pub fn unpinned(self) -> Self {
+    pub(crate) fn unpinned(self) -> Self {
         Self { pinned: None, ..self }
     }
 
     /// The date whose prices apply to a call made on `made`. A modelled call has no date of its own.
-    pub fn date_for(&self, made: Option<Date>) -> Date {
+    pub(crate) fn date_for(&self, made: Option<Date>) -> Date {
         self.pinned.or(made).unwrap_or(self.as_of)
     }
 
-    fn entries(&self, model: &str) -> &[Entry] {
+    fn entries(&self, model: &str) -> &[PriceEntry] {
         self.models.get(model).map_or(&[], Vec::as_slice)
     }
 
     /// The entry in force for a model in any spelling, and the tenths of its prices that the model's region pays.
-    fn entry(&self, name: &str, date: Date) -> Option<(&Entry, i64)> {
+    fn entry(&self, name: &str, date: Date) -> Option<(&PriceEntry, i64)> {
         let in_force = |id: &str| self.entries(id).iter().rfind(|entry| entry.from <= Some(date));
         if let Some(entry) = in_force(name) {
             return Some((entry, 10));
@@ -199,19 +200,19 @@ impl Prices {
     }
 
     /// The id of every model that has a price, in order.
-    pub fn models(&self) -> std::collections::BTreeSet<&str> {
+    pub(crate) fn models(&self) -> std::collections::BTreeSet<&str> {
         self.models.keys().map(CompactString::as_str).collect()
     }
 
     /// The shortest prefix that `model` caches, where it is known.
-    pub fn cache_minimum(&self, model: &str) -> Option<u64> {
+    pub(crate) fn cache_minimum(&self, model: &str) -> Option<u64> {
         let id = canonical_model(model);
         let regional = region(model).map_or(&[][..], |region| self.entries(&regional_id(region, &id)));
         self.entries(&id).iter().chain(regional).rev().find_map(|entry| entry.cache_minimum)
     }
 
     /// What each token of `charge` costs, or `None` for a model without a price on that date.
-    pub fn rates(&self, charge: &Charge, made: Option<Date>) -> Option<Rates> {
+    pub(crate) fn rates(&self, charge: &Charge, made: Option<Date>) -> Option<Rates> {
         let (entry, regional) = self.entry(&charge.model, self.date_for(made))?;
         let mut rates = entry.rates;
         if let Some(long) = entry.long_context.filter(|long| !charge.summed && charge.tokens.prompt() > long.above) {
@@ -231,12 +232,12 @@ impl Prices {
     }
 
     /// What the server tools of `charge` cost, apart from their tokens.
-    pub fn server_tools(&self, charge: &Charge) -> Decimal {
+    pub(crate) fn server_tools(&self, charge: &Charge) -> Decimal {
         WEB_SEARCH * Decimal::from(charge.web_searches)
     }
 
-    /// The sum of the costs. Neighbours with the same rates are added up first, since decimals are slow.
-    pub fn total<'a>(&self, charges: impl IntoIterator<Item = (&'a Charge, Option<Date>)>) -> Cost {
+    /// The sum of the costs. Consecutive charges with the same rates are merged first, since decimals are slow.
+    pub(crate) fn total<'a>(&self, charges: impl IntoIterator<Item = (&'a Charge, Option<Date>)>) -> Cost {
         let (mut total, mut run) = (Cost::default(), None::<(Charge, Option<Date>)>);
         for (charge, made) in charges {
             let is_short = charge.tokens.prompt() <= self.shortest_long_context;
@@ -249,10 +250,42 @@ impl Prices {
         total + run.map_or(Cost::default(), |(sum, day)| self.cost(&sum, day))
     }
 
+    /// What `charge` costs on the day `made`, or on the table's own date.
     pub fn cost(&self, charge: &Charge, made: Option<Date>) -> Cost {
         let Some(rates) = self.rates(charge, made) else { return Cost::UNKNOWN };
         let used = rates.into_iter().zip(charge.tokens.buckets()).filter(|(_, count)| *count > 0);
         let tokens = used.map(|(rate, count)| Cost::exact(rate.saturating_mul(count.into())));
         tokens.sum::<Cost>() + Cost::exact(self.server_tools(charge))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::api::{Tokens, Usage};
+
+    fn usd(model: &str, usage: Value, date: &str) -> String {
+        let charges = serde_json::from_value::<Usage>(usage).unwrap().charges(model);
+        let cost: Cost = charges.iter().map(|charge| Prices::built_in().cost(charge, date.parse().ok())).sum();
+        cost.figure().map_or("unknown".to_owned(), |usd| usd.normalize().to_string())
+    }
+
+    #[test]
+    fn a_call_is_priced_by_its_date_size_lifetimes_and_extras() {
+        let reads = || json!({"cache_read_input_tokens": 1_000_000});
+        assert_eq!(["2026-10-07", "2026-10-08"].map(|date| usd("claude-sonnet-5-5", reads(), date)), ["0.2", "0.1"]);
+        assert_eq!(
+            [100_000, 100_001].map(|input| usd("claude-haiku-5-5", json!({"input_tokens": input}), "")),
+            ["0.01", "0.0500005"]
+        );
+        let writes =
+            json!({"cache_creation_input_tokens": 3000, "cache_creation": {"ephemeral_1h_input_tokens": 1000}});
+        assert_eq!(usd("claude-opus-5[1m]", writes, ""), "0.0225");
+        let extras = json!({"output_tokens": 1000, "speed": "fast", "inference_geo": "us", "server_tool_use": {"web_search_requests": 2}});
+        assert_eq!(usd("claude-haiku-4-5-20251001", extras, ""), "0.031");
+        assert_eq!(usd("claude-sonnet-5-9", reads(), ""), "unknown");
+        assert_eq!(Prices::built_in().cost(&Charge::new("", Tokens::default()), None).figure(), None);
     }
 }

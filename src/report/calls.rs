@@ -6,8 +6,8 @@ use crate::analysis::{CriticalPath, MeasuredTrial, is_timed};
 use crate::pricing::Cost;
 use crate::trial::Count;
 
-pub fn agents(scored: &MeasuredTrial, report: &Report) -> Table {
-    let trial = scored.trial;
+pub fn agents(measured: &MeasuredTrial, report: &Report) -> Table {
+    let trial = measured.trial;
     let mut spent = vec![(0, Cost::default()); trial.agents.len()];
     for call in &trial.calls {
         spent[call.agent] = (spent[call.agent].0 + 1, spent[call.agent].1 + trial.cost_of(call, report.prices));
@@ -18,7 +18,7 @@ pub fn agents(scored: &MeasuredTrial, report: &Report) -> Table {
             if agent.unseen { [UNKNOWN; 2].map(String::from) } else { [format!("{calls}"), cost.to_string()] };
         table.row([&agent.name, figures[0].as_str(), &figures[1], &agent.description]);
     }
-    table.notes = notes::about(scored, report.prices);
+    table.notes = notes::about(measured, report.prices);
     table.without_empty_columns()
 }
 
@@ -29,7 +29,9 @@ pub fn table(MeasuredTrial { trial, .. }: &MeasuredTrial, report: &Report) -> Ta
         asked[tool.call].push(error.map_or(tool.name.to_string(), |error| format!("{} ({error:?})", tool.name)));
     }
     let mut critical = vec![""; trial.calls.len()];
-    CriticalPath::of(trial).into_iter().flat_map(|path| path.calls).for_each(|call| critical[call] = "*");
+    for call in CriticalPath::of(trial).unwrap_or_default().calls {
+        critical[call] = "*";
+    }
     let figures = ["sent", "took", "input", "cache read", "cache write", "output", "cost"];
     let mut table = Table::new("").right(["#"]).left(["agent", "model"]).right(figures).left(["asked for"]);
     for (index, (call, tools)) in trial.calls.iter().zip(asked).enumerate() {
@@ -54,6 +56,8 @@ pub fn table(MeasuredTrial { trial, .. }: &MeasuredTrial, report: &Report) -> Ta
         let did = if call.failed() { "(the call failed)".to_owned() } else { tools.join(", ") };
         table.row(start.into_iter().chain(counts).chain([trial.cost_of(call, report.prices).to_string(), did]));
     }
-    table.notes.extend(critical.contains(&"*").then(|| "* is on the critical path.".to_owned()));
+    if critical.contains(&"*") {
+        table.note("* is on the critical path.");
+    }
     table
 }

@@ -9,7 +9,7 @@ use super::compare::{FIGURES, explanation, figures, row_json};
 use super::text::{count, plural};
 use super::{Format, Report, Table, json, provenance};
 use crate::backend::ANTHROPIC;
-use crate::check::{Checked, CheckedVariant, Problem};
+use crate::check::{CheckedScenario, CheckedVariant, Problem};
 use crate::pricing::{Bound, Prices};
 use crate::trial::{Count, FORMAT, METHOD, Provenance, Source};
 
@@ -45,9 +45,14 @@ fn quoted(text: &str) -> String {
 fn recording_options(recorded: &Provenance) -> String {
     let mut options = format!(" --backend {}", recorded.origin());
     // Only a relay's host is stored. Without the option, its key could go to another host.
-    let relay = recorded.upstream.iter().filter(|host| ANTHROPIC.strip_prefix("https://") != Some(host));
-    options.extend(relay.map(|host| format!(" --upstream {}", quoted(&format!("URL-OF-{host}")))));
-    options.extend((recorded.trials > 1).then(|| format!(" --trials {}", recorded.trials)));
+    if let Some(host) = &recorded.upstream
+        && ANTHROPIC.strip_prefix("https://") != Some(host)
+    {
+        options += &format!(" --upstream {}", quoted(&format!("URL-OF-{host}")));
+    }
+    if recorded.trials > 1 {
+        options += &format!(" --trials {}", recorded.trials);
+    }
     options.extend(recorded.variants.iter().map(|name| format!(" --variant {}", quoted(name))));
     options
 }
@@ -65,7 +70,7 @@ fn change_of_method(variant: &CheckedVariant) -> Option<&'static str> {
 }
 
 /// What failed, what caused it, and the command to run next.
-fn account(checked: &Checked, variant: &CheckedVariant) -> Vec<String> {
+fn failure_notes(checked: &CheckedScenario, variant: &CheckedVariant) -> Vec<String> {
     let change_of_method = change_of_method(variant);
     let mut lines: Vec<_> = change_of_method.map(str::to_owned).into_iter().collect();
     lines.extend(variant.problems.iter().map(sentence));
@@ -87,11 +92,11 @@ fn account(checked: &Checked, variant: &CheckedVariant) -> Vec<String> {
     lines
 }
 
-fn all(checked: &[Checked]) -> impl Iterator<Item = (&Checked, &CheckedVariant)> {
+fn all(checked: &[CheckedScenario]) -> impl Iterator<Item = (&CheckedScenario, &CheckedVariant)> {
     checked.iter().flat_map(|scenario| scenario.variants.iter().map(move |variant| (scenario, variant)))
 }
 
-pub fn render(checked: &[Checked], prices: &Prices, format: Format) -> String {
+pub fn render(checked: &[CheckedScenario], prices: &Prices, format: Format) -> String {
     if format == Format::Json {
         return json::pretty(&value(checked, prices));
     }
@@ -123,9 +128,9 @@ pub fn render(checked: &[Checked], prices: &Prices, format: Format) -> String {
                 .chain(figures(&variant.comparison, prices)),
         );
         if !passed {
-            account(scenario, variant)
-                .into_iter()
-                .for_each(|line| table.note(format!("{} / {name}: {line}", scenario.name)));
+            for line in failure_notes(scenario, variant) {
+                table.note(format!("{} / {name}: {line}", scenario.name));
+            }
         } else if variant.comparison.old.is_none() && scenario.accepted.is_none() {
             closing.insert(format!(
                 "{} has no baseline, so only its expectations were checked. --accept makes one.",
@@ -137,7 +142,9 @@ pub fn render(checked: &[Checked], prices: &Prices, format: Format) -> String {
         }
         let flags = variant.run.trials_of(name).flat_map(|trial| &trial.flags);
         closing.extend(flags.map(|flag| format!("{} / {name}: {flag}.", scenario.name)));
-        closing.extend(scenario.accepted.iter().map(|path| format!("Wrote {}.", path.display())));
+        if let Some(path) = &scenario.accepted {
+            closing.insert(format!("Wrote {}.", path.display()));
+        }
         if variant
             .run
             .trials_of(name)
@@ -148,19 +155,19 @@ pub fn render(checked: &[Checked], prices: &Prices, format: Format) -> String {
         }
     }
     closing.extend(all(checked).map(|(_, variant)| provenance(&variant.run, prices)));
-    closing.into_iter().for_each(|note| table.note(note));
+    table.notes.extend(closing);
     table.render(format)
 }
 
-fn value(checked: &[Checked], prices: &Prices) -> Value {
-    let row = |(scenario, variant): (&Checked, &CheckedVariant)| {
+fn value(checked: &[CheckedScenario], prices: &Prices) -> Value {
+    let row = |(scenario, variant): (&CheckedScenario, &CheckedVariant)| {
         let mut row = row_json(&variant.comparison, &Report::new(&variant.run, prices));
         row["scenario"] = scenario.name.clone().into();
         row["provenance"] = provenance(&variant.run, prices).into();
         row["check_passed"] = variant.problems.is_empty().into();
         let cause = change_of_method(variant).map(str::to_owned);
         row["problems"] = variant.problems.iter().map(sentence).chain(cause).collect();
-        row["next"] = (!variant.problems.is_empty()).then(|| account(scenario, variant).pop()).flatten().into();
+        row["next"] = (!variant.problems.is_empty()).then(|| failure_notes(scenario, variant).pop()).flatten().into();
         row
     };
     let replays = all(checked).any(|(_, variant)| variant.run.provenance.source == Source::Replay);
@@ -168,7 +175,7 @@ fn value(checked: &[Checked], prices: &Prices) -> Value {
 }
 
 /// A suite for each scenario, and a case for each variant.
-pub fn junit(checked: &[Checked]) -> Result<String> {
+pub fn junit(checked: &[CheckedScenario]) -> Result<String> {
     let mut report = quick_junit::Report::new("agentfare");
     for scenario in checked {
         let mut suite = TestSuite::new(scenario.name.as_str());
@@ -178,7 +185,7 @@ pub fn junit(checked: &[Checked]) -> Result<String> {
                 let is_error = matches!(problem, Problem::Incomplete(_));
                 status =
                     TestCaseStatus::non_success(if is_error { NonSuccessKind::Error } else { NonSuccessKind::Failure });
-                status.set_message(sentence(problem)).set_description(account(scenario, variant).join("\n"));
+                status.set_message(sentence(problem)).set_description(failure_notes(scenario, variant).join("\n"));
             }
             let mut case = TestCase::new(variant.comparison.variant.as_str(), status);
             case.set_classname(scenario.name.as_str());

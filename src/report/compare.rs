@@ -11,7 +11,7 @@ use crate::pricing::{Bound, Cost, Prices};
 use crate::trial::{Run, Source};
 
 /// How many changes a variant gets before the rest are counted.
-const MOST_CHANGES: usize = 8;
+const MAX_CHANGES: usize = 8;
 pub(super) const FIGURES: [&str; 6] = ["cost before", "cost now", "change", "calls", "subagents", "results"];
 
 pub(super) fn sentence(change: &Change) -> String {
@@ -47,9 +47,11 @@ pub(super) fn sentence(change: &Change) -> String {
 }
 
 pub(super) fn explanation(comparison: &Comparison) -> Vec<String> {
-    let mut lines: Vec<_> = comparison.changes.iter().take(MOST_CHANGES).map(sentence).collect();
+    let mut lines: Vec<_> = comparison.changes.iter().take(MAX_CHANGES).map(sentence).collect();
     let more = comparison.changes.len() - lines.len();
-    lines.extend((more > 0).then(|| format!("and {more} smaller changes, which --format json lists")));
+    if more > 0 {
+        lines.push(format!("and {more} smaller changes, which --format json lists"));
+    }
     lines
 }
 
@@ -126,7 +128,9 @@ pub fn render(comparisons: &[Comparison], old: &Run, new: &Run, prices: &Prices,
                 .chain(figures(comparison, prices))
                 .chain([arrow(reports.iter().filter_map(time).collect())]),
         );
-        explanation(comparison).into_iter().for_each(|line| table.note(format!("{}: {line}", comparison.variant)));
+        for line in explanation(comparison) {
+            table.note(format!("{}: {line}", comparison.variant));
+        }
     }
     if comparisons.iter().all(|comparison| comparison.changes.is_empty() && comparison.rise(prices) == Some(0.0)) {
         table.note("Nothing has changed in the requests or the counts.");
@@ -143,6 +147,8 @@ pub fn render(comparisons: &[Comparison], old: &Run, new: &Run, prices: &Prices,
     if old.provenance.is_modelled() != new.provenance.is_modelled() {
         table.note("One side is modelled and the other measured, so part of any difference is the model's error.");
     }
-    ["Before", "Now"].into_iter().zip(sources).for_each(|(side, source)| table.note(format!("{side}: {source}")));
+    for (side, source) in ["Before", "Now"].into_iter().zip(sources) {
+        table.note(format!("{side}: {source}"));
+    }
     table.render(format)
 }

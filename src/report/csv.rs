@@ -21,7 +21,7 @@ pub(super) fn of_records<'a>(records: impl Iterator<Item = (Value, &'a Provenanc
     let mut table = Table::default();
     for (record, provenance) in records {
         let mut fields = Vec::new();
-        spread(String::new(), record, &mut fields);
+        flatten_into(String::new(), record, &mut fields);
         fields.extend(SOURCE.map(str::to_owned).into_iter().zip(source(provenance)));
         if table.columns.is_empty() {
             table = table.left(fields.iter().map(|(name, _)| name));
@@ -47,11 +47,11 @@ fn source(provenance: &Provenance) -> [String; 3] {
     [provenance.source.to_string(), provenance.is_modelled().to_string(), provenance.client.clone().unwrap_or_default()]
 }
 
-fn spread(name: String, value: Value, fields: &mut Vec<(String, String)>) {
+fn flatten_into(name: String, value: Value, fields: &mut Vec<(String, String)>) {
     match value {
         Value::Object(inner) => {
             for (key, value) in inner {
-                spread(if name.is_empty() { key } else { format!("{name}_{key}") }, value, fields);
+                flatten_into(if name.is_empty() { key } else { format!("{name}_{key}") }, value, fields);
             }
         }
         Value::Array(notes) => {

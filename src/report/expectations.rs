@@ -20,7 +20,7 @@ fn outcomes<'a>(report: &Report<'a>) -> Vec<ExpectationResult<'a>> {
     let mut outcomes = Vec::new();
     for row in &report.rows {
         let mut by_expectation: IndexMap<&str, Vec<&Check>> = IndexMap::new();
-        for check in row.trials.iter().flat_map(|scored| &scored.trial.checks) {
+        for check in row.trials.iter().flat_map(|measured| &measured.trial.checks) {
             by_expectation.entry(&check.expected).or_default().push(check);
         }
         for checks in by_expectation.into_values() {

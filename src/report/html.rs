@@ -8,8 +8,8 @@ use super::{Report, Table, calls, expectations, money, results, spread, time, va
 use crate::analysis::{Breakdown, MeasuredTrial};
 
 /// A page with more lines of tables than these opens slowly. CSV has them all.
-const MOST_ROWS: usize = 500;
-const MOST_CALLS: usize = 4000;
+const MAX_ROWS: usize = 500;
+const MAX_CALLS: usize = 4000;
 
 #[derive(Template)]
 #[template(path = "report.html")]
@@ -36,9 +36,9 @@ fn drawn(draw: impl Fn(u32) -> Option<String>) -> Option<PageSection> {
 }
 
 fn cut(mut table: Table) -> Table {
-    let left_out = table.rows.len().saturating_sub(MOST_ROWS) + table.notes.len().saturating_sub(MOST_ROWS);
-    table.rows.truncate(MOST_ROWS);
-    table.notes.truncate(MOST_ROWS);
+    let left_out = table.rows.len().saturating_sub(MAX_ROWS) + table.notes.len().saturating_sub(MAX_ROWS);
+    table.rows.truncate(MAX_ROWS);
+    table.notes.truncate(MAX_ROWS);
     if left_out > 0 {
         table.note(format!("{} left out. --format csv has them all.", plural(left_out, "more line")));
     }
@@ -86,16 +86,15 @@ fn trials(report: &Report) -> Vec<PageSection> {
     for row in shown.iter().map(|&at| &report.rows[at]) {
         let Some(typical) = row.typical() else { continue };
         parts.push(PageSection::Heading(format!("Inside {}", row.variant)));
-        parts.extend(
-            (row.trials.len() > 1)
-                .then(|| PageSection::Note(format!("Trial {}, of median cost.", typical.trial.number))),
-        );
+        if row.trials.len() > 1 {
+            parts.push(PageSection::Note(format!("Trial {}, of median cost.", typical.trial.number)));
+        }
         let timeline = drawn(|width| chart::timeline(typical.trial, width));
         parts.push(timeline.unwrap_or(PageSection::Note("No timeline: the calls have no times.".to_owned())));
-        let others = row.trials.iter().filter(|scored| !std::ptr::eq(*scored, typical));
-        let (mut room, mut listed) = (MOST_CALLS / shown.len(), 0);
-        for scored in std::iter::once(typical).chain(others) {
-            let MeasuredTrial { trial, metrics } = scored;
+        let others = row.trials.iter().filter(|measured| !std::ptr::eq(*measured, typical));
+        let (mut room, mut listed) = (MAX_CALLS / shown.len(), 0);
+        for measured in std::iter::once(typical).chain(others) {
+            let MeasuredTrial { trial, metrics } = measured;
             let summary = format!("Trial {}: {}, {}", trial.number, plural(metrics.calls, "call"), metrics.cost);
             match room.checked_sub(metrics.calls + trial.agents.len() + 1) {
                 None if listed > 0 => break,
@@ -103,7 +102,7 @@ fn trials(report: &Report) -> Vec<PageSection> {
             }
             parts.push(PageSection::Folded(
                 summary,
-                vec![cut(calls::agents(scored, report)), cut(calls::table(scored, report))],
+                vec![cut(calls::agents(measured, report)), cut(calls::table(measured, report))],
             ));
             listed += 1;
         }

@@ -1,11 +1,13 @@
 //! `--format json`. Its fields are a contract: add to them, but never change one.
 
+use indexmap::IndexMap;
 use rust_decimal::Decimal;
 use rust_decimal::prelude::ToPrimitive;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Report, notes, time, verdict};
-use crate::analysis::{Breakdown, Interval, Measure, Row, Standing};
+use crate::analysis::{Breakdown, Interval, Measure, Row, RowSummary, Standing};
 use crate::api::Tokens;
 use crate::pricing::Bound;
 use crate::trial::{FORMAT, Provenance};
@@ -67,29 +69,78 @@ fn spread(at: usize, report: &Report, measure: Measure) -> Option<Value> {
     }))
 }
 
+/// The fields of a row, in the order in which every command writes them. Those that are skipped when absent need the
+/// row's trials or its baseline, which a sweep does not keep.
+#[derive(Serialize)]
+pub(super) struct RowJson<'a> {
+    pub variant: &'a str,
+    trials: usize,
+    failed: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    passed: Option<usize>,
+    pub time_s: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    time_ratio: Option<Value>,
+    pub cost_usd: Value,
+    pub cost_bound: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cost_ratio: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cost_per_pass_usd: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    estimated_usd: Option<Value>,
+    client_cost_usd: Value,
+    pub results: Value,
+    pub api_calls: Value,
+    pub subagents: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    peak_concurrency: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    lead_context_tokens: Option<Value>,
+    tokens: IndexMap<&'static str, Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    notes: Option<Vec<String>>,
+}
+
+impl<'a> RowJson<'a> {
+    pub fn of(variant: &'a str, summary: &RowSummary) -> Self {
+        Self {
+            variant,
+            trials: summary.trials,
+            failed: summary.failed,
+            passed: None,
+            time_s: summary.time_s.map(rounded),
+            time_ratio: None,
+            cost_usd: usd(summary.cost.figure()),
+            cost_bound: bound(summary.cost.bound),
+            cost_ratio: None,
+            cost_per_pass_usd: None,
+            estimated_usd: None,
+            client_cost_usd: usd(summary.client_cost.figure()),
+            results: number(summary.results),
+            api_calls: number(summary.api_calls),
+            subagents: number(summary.subagents),
+            peak_concurrency: None,
+            lead_context_tokens: None,
+            tokens: Tokens::BUCKETS.into_iter().zip(summary.tokens.map(number)).collect(),
+            notes: None,
+        }
+    }
+}
+
 pub(super) fn row(row: &Row, report: &Report) -> Value {
-    let tokens = Tokens::BUCKETS.into_iter().zip(row.tokens().map(number));
-    json!({
-        "variant": row.variant,
-        "trials": row.trials.len(),
-        "failed": row.failed(),
-        "passed": row.passed(),
-        "time_s": row.time_s().map(rounded),
-        "time_ratio": report.time_ratio(row).map(rounded),
-        "cost_usd": usd(row.cost().figure()),
-        "cost_bound": bound(row.cost().bound),
-        "cost_ratio": report.cost_ratio(row).map(rounded),
-        "cost_per_pass_usd": usd(row.cost_per_pass().figure()),
-        "estimated_usd": usd(row.estimated(report.prices).map_or(Some(Decimal::ZERO), |part| part.figure())),
-        "client_cost_usd": usd(row.client_cost().figure()),
-        "results": number(row.mean(|metrics| Some(metrics.results? as f64))),
-        "api_calls": number(row.mean(|metrics| Some(metrics.calls as f64))),
-        "subagents": number(row.mean(|metrics| Some(metrics.subagents as f64))),
-        "peak_concurrency": number(row.mean(|metrics| Some(metrics.peak_concurrency? as f64))),
-        "lead_context_tokens": number(row.mean(|metrics| Some(metrics.lead_context? as f64))),
-        "tokens": tokens.collect::<Value>(),
-        "notes": notes::remarks(row, report),
-    })
+    let fields = RowJson {
+        passed: Some(row.passed()),
+        time_ratio: Some(report.time_ratio(row).map(rounded).into()),
+        cost_ratio: Some(report.cost_ratio(row).map(rounded).into()),
+        cost_per_pass_usd: Some(usd(row.cost_per_pass().figure())),
+        estimated_usd: Some(usd(row.estimated(report.prices).map_or(Some(Decimal::ZERO), |part| part.figure()))),
+        peak_concurrency: Some(number(row.mean(|metrics| Some(metrics.peak_concurrency? as f64)))),
+        lead_context_tokens: Some(number(row.mean(|metrics| Some(metrics.lead_context? as f64)))),
+        notes: Some(notes::remarks(row, report)),
+        ..RowJson::of(row.variant, &RowSummary::of(row))
+    };
+    json!(fields)
 }
 
 pub fn bound(bound: Bound) -> &'static str {

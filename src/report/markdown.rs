@@ -7,8 +7,10 @@ use crate::analysis::Breakdown;
 pub fn page(report: &Report) -> String {
     let provenance = &report.run.provenance;
     let mut parts = vec![format!("# {}\n", markdown(report.title()))];
-    for (label, words) in [("Question", &provenance.question), ("Finding", &provenance.finding)] {
-        parts.extend(words.iter().map(|words| format!("**{label}.** {}\n", markdown(words))));
+    for (label, text) in [("Question", &provenance.question), ("Finding", &provenance.finding)] {
+        if let Some(text) = text {
+            parts.push(format!("**{label}.** {}\n", markdown(text)));
+        }
     }
     parts.extend([variants::verdict(report).markdown(), variants::table(report).markdown()]);
     let details = [

@@ -25,25 +25,8 @@ mod update;
 mod variants;
 mod verdict;
 
+pub use formats::render;
 pub use notes::provenance;
 pub use overview::Report;
-pub use table::{Column, Table};
+pub use table::{Format, Table};
 pub use update::update;
-
-use crate::pricing::Prices;
-use crate::trial::Run;
-
-/// The formats of every command that prints a table.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
-    #[default]
-    Table,
-    Markdown,
-    Csv,
-    Json,
-}
-
-/// The main table of a run, with its notes and the verdict.
-pub fn render(run: &Run, prices: &Prices, format: Format) -> String {
-    Report::new(run, prices).render(format)
-}

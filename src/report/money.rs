@@ -43,9 +43,13 @@ pub fn table(report: &Report, breakdown: Breakdown) -> Table {
     }
     line("total", columns.iter().map(|(total, _)| *total).collect());
 
-    table.notes.extend(left_out);
+    if let Some(note) = left_out {
+        table.note(note);
+    }
     if breakdown == Breakdown::Cause {
-        table.notes.extend(report.baseline().map(|row| format!("In brackets: the difference from {}.", row.variant)));
+        if let Some(baseline) = report.baseline() {
+            table.note(format!("In brackets: the difference from {}.", baseline.variant));
+        }
         let present = Cause::ALL.into_iter().filter(|cause| names.iter().any(|name| *name == cause.name()));
         table.notes.extend(present.map(|cause| format!("{}: {}.", cause.name(), cause.meaning())));
         if report.run.trials.iter().flat_map(|trial| &trial.calls).any(|call| call.request.is_none()) {

@@ -9,7 +9,7 @@ use crate::pricing::{Bound, Cost, Prices, dollars};
 use crate::trial::{Provenance, Run, Source, Trial};
 
 /// How many different remarks a row gets before the rest are counted.
-const MOST_REMARKS: usize = 8;
+const MAX_REMARKS: usize = 8;
 
 /// The backend, the client, whether the figures are modelled or measured, and the prices.
 pub fn provenance(run: &Run, prices: &Prices) -> String {
@@ -38,16 +38,22 @@ pub fn price_dates(run: &Run, prices: &Prices) -> (jiff::civil::Date, jiff::civi
 }
 
 fn made_on(provenance: &Provenance) -> String {
-    let mut words = provenance.source.to_string();
+    let mut text = provenance.source.to_string();
     match (&provenance.client, provenance.source) {
-        (Some(version), Source::Sim) => words += &format!(" with the profile of Claude Code {version}"),
-        (Some(version), _) => words += &format!(" on Claude Code {version}"),
+        (Some(version), Source::Sim) => text += &format!(" with the profile of Claude Code {version}"),
+        (Some(version), _) => text += &format!(" on Claude Code {version}"),
         (None, _) => {}
     }
-    words.extend(provenance.upstream.iter().map(|host| format!(" against {host}")));
-    words.extend(provenance.shard.map(|shard| format!(" (shard {shard} only)")));
-    words.extend(provenance.recording.iter().map(|recording| format!(", of a recording from {}", made_on(recording))));
-    words
+    if let Some(host) = &provenance.upstream {
+        text += &format!(" against {host}");
+    }
+    if let Some(shard) = provenance.shard {
+        text += &format!(" (shard {shard} only)");
+    }
+    if let Some(recording) = &provenance.recording {
+        text += &format!(", of a recording from {}", made_on(recording));
+    }
+    text
 }
 
 /// The provenance, then each row's remarks.
@@ -67,16 +73,16 @@ pub(super) fn all(report: &Report) -> Vec<String> {
 /// What is unusual about a row, each thing once with the number of trials that it holds for.
 pub(super) fn remarks(row: &Row, report: &Report) -> Vec<String> {
     let mut counts: IndexMap<String, usize> = IndexMap::new();
-    for remark in row.trials.iter().flat_map(|scored| about(scored, report.prices)) {
+    for remark in row.trials.iter().flat_map(|measured| about(measured, report.prices)) {
         *counts.entry(remark).or_default() += 1;
     }
     let worded = |(remark, count): (&String, &usize)| match row.trials.len() {
         1 => format!("{}.", remark.trim_end_matches('.')),
         trials => format!("{} ({count} of {trials} trials).", remark.trim_end_matches('.')),
     };
-    let mut remarks: Vec<String> = counts.iter().take(MOST_REMARKS).map(worded).collect();
-    if counts.len() > MOST_REMARKS {
-        remarks.push(format!("{} more, which `report --by trial` lists.", counts.len() - MOST_REMARKS));
+    let mut remarks: Vec<String> = counts.iter().take(MAX_REMARKS).map(worded).collect();
+    if counts.len() > MAX_REMARKS {
+        remarks.push(format!("{} more, which `report --by trial` lists.", counts.len() - MAX_REMARKS));
     }
     let Provenance { trials: asked, shard, .. } = report.run.provenance;
     if row.trials.len() < asked as usize && shard.is_none() {
@@ -87,7 +93,7 @@ pub(super) fn remarks(row: &Row, report: &Report) -> Vec<String> {
         remarks.push(format!("~ requests differ from the recorded ones, so {part} of the cost is an estimate."));
     }
     if !row.superseded.is_empty() {
-        let cost: Cost = row.superseded.iter().map(|scored| scored.metrics.cost).sum();
+        let cost: Cost = row.superseded.iter().map(|measured| measured.metrics.cost).sum();
         remarks.push(format!("{} stopped and run again cost {cost} more.", plural(row.superseded.len(), "trial")));
     }
     remarks

@@ -2,19 +2,17 @@
 
 use std::sync::OnceLock;
 
-use anyhow::Result;
 use rayon::prelude::*;
 use rust_decimal::prelude::ToPrimitive;
 
-use super::formats::{CSV_TABLES, TABLES, make};
 use super::text::count;
-use super::{Format, csv, json, notes, variants};
+
 use crate::analysis::{Breakdown, Measure, Parts, Row, Sample, Verdict};
 use crate::pricing::Prices;
 use crate::trial::{Run, Source};
 
 /// How many rows fit side by side in a table, or in one chart.
-const MOST_FEATURED: usize = 12;
+const MAX_FEATURED: usize = 12;
 
 pub struct Report<'a> {
     pub run: &'a Run,
@@ -31,36 +29,6 @@ impl<'a> Report<'a> {
     /// The same run, for a format that writes the rows itself.
     pub(super) fn without_rows(&self) -> Self {
         Self { rows: Vec::new(), causes: OnceLock::new(), ..*self }
-    }
-
-    /// The main table, with its notes and the verdict.
-    pub fn render(&self, format: Format) -> String {
-        match format {
-            Format::Table | Format::Markdown => {
-                let parts = [variants::table(self), variants::verdict(self)].map(|table| table.render(format));
-                parts.join(if parts[1].is_empty() { "" } else { "\n" })
-            }
-            Format::Csv => csv::variants(self).csv(),
-            Format::Json => json::pretty(&json::value(self)),
-        }
-    }
-
-    /// One of [`TABLES`] by itself.
-    pub fn render_table(&self, name: &str, format: Format) -> Result<String> {
-        Ok(match format {
-            Format::Csv => make(CSV_TABLES, name, self)?.csv(),
-            _ => self.table(name)?.render(format),
-        })
-    }
-
-    /// One of [`TABLES`], saying where its figures come from.
-    pub(super) fn table(&self, name: &str) -> Result<super::Table> {
-        let mut table = make(TABLES, name, self)?;
-        let source = notes::provenance(self.run, self.prices);
-        if !table.notes.contains(&source) {
-            table.note(source);
-        }
-        Ok(table)
     }
 
     pub(super) fn title(&self) -> &str {
@@ -95,11 +63,11 @@ impl<'a> Report<'a> {
     /// The rows that charts and details show, and a note if that is not all: the baseline and the costliest.
     pub(super) fn featured(&self) -> (Vec<usize>, Option<String>) {
         let mut shown = Vec::from_iter(0..self.rows.len());
-        if shown.len() <= MOST_FEATURED {
+        if shown.len() <= MAX_FEATURED {
             return (shown, None);
         }
         shown[usize::from(self.baseline().is_some())..].sort_by_cached_key(|&at| -self.rows[at].cost().known);
-        shown.truncate(MOST_FEATURED);
+        shown.truncate(MAX_FEATURED);
         let all = count(self.rows.len() as f64);
         (shown, Some(format!("Only the costliest of {all} rows are shown. --format json has them all.")))
     }

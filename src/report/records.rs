@@ -141,8 +141,8 @@ fn in_seconds(ms: Option<u64>) -> Option<f64> {
 }
 
 pub fn trials(report: &Report) -> Table {
-    let record = |scored: &MeasuredTrial| {
-        let MeasuredTrial { trial, metrics } = scored;
+    let record = |measured: &MeasuredTrial| {
+        let MeasuredTrial { trial, metrics } = measured;
         json!({
             "variant": trial.variant,
             "trial": trial.number,
@@ -158,7 +158,7 @@ pub fn trials(report: &Report) -> Table {
             "peak_concurrency": metrics.peak_concurrency,
             "lead_context_tokens": metrics.lead_context,
             "tokens": metrics.tokens,
-            "notes": notes::about(scored, report.prices).join("; "),
+            "notes": notes::about(measured, report.prices).join("; "),
         })
     };
     flatten(report, every_trial(report).map(record))
@@ -170,7 +170,9 @@ pub fn calls(report: &Report) -> Table {
             let cost = trial.cost_of(call, report.prices);
             let mut tokens = json!(call.tokens());
             if call.count == Count::Unknown {
-                tokens.as_object_mut().into_iter().flatten().for_each(|(_, count)| *count = json!(null));
+                for (_, count) in tokens.as_object_mut().into_iter().flatten() {
+                    *count = json!(null);
+                }
             }
             json!({
                 "variant": trial.variant,

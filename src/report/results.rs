@@ -16,10 +16,12 @@ pub fn table(report: &Report) -> Table {
     let (shown, left_out) = report.featured();
     let mut table =
         Table::new("Result messages").left(["variant"]).right(["#", "at", "turns", "running cost"]).left(["text"]);
-    table.notes.extend(left_out);
+    if let Some(note) = left_out {
+        table.note(note);
+    }
     let no_text = if report.run.provenance.source == Source::Import { "(not kept)" } else { "(empty)" };
     for row in shown.into_iter().map(|at| &report.rows[at]) {
-        let Some(trial) = row.typical().map(|scored| scored.trial) else { continue };
+        let Some(trial) = row.typical().map(|measured| measured.trial) else { continue };
         for (result, number) in trial.results.iter().flatten().zip(1..) {
             let text = if result.text.is_empty() { no_text.to_owned() } else { shorten(&result.text, TEXT) };
             table.row([
@@ -46,8 +48,8 @@ fn pitfalls(trial: &Trial) -> Vec<String> {
     if results.iter().any(|result| result.agent != first.agent) {
         return Vec::new();
     }
-    let mut words = "a program that stops at the first message".to_owned();
-    words += &match answering_result(trial) {
+    let mut text = "a program that stops at the first message".to_owned();
+    text += &match answering_result(trial) {
         Some(answer @ 1..) => format!(" misses the answer, which is in message {}", answer + 1),
         _ => " leaves before the end".to_owned(),
     };
@@ -55,7 +57,7 @@ fn pitfalls(trial: &Trial) -> Vec<String> {
     if let (Some(totals), Some(whole)) = (totals, last.total_cost_usd) {
         let sum = totals.iter().fold(Decimal::ZERO, |sum, total| sum.saturating_add(*total));
         let [seen, whole, sum] = [totals[0], whole, sum].map(dollars);
-        words += &format!(", and sees {seen} of {whole}. One that adds up the running costs gets {sum}");
+        text += &format!(", and sees {seen} of {whole}. One that adds up the running costs gets {sum}");
     }
-    vec![words + "."]
+    vec![text + "."]
 }

@@ -2,11 +2,20 @@
 
 use comfy_table::{CellAlignment, ContentLineStyle, LineStyle, TableStyle};
 
-use super::Format;
 use super::text::{markdown, plain, shorten};
 
 /// The widest cell on a terminal, in columns.
 const WIDEST: usize = 100;
+
+/// The formats of every command that prints a table.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Table,
+    Markdown,
+    Csv,
+    Json,
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct Table {
@@ -66,7 +75,9 @@ impl Table {
         for column in (0..self.columns.len()).rev() {
             if !self.rows.is_empty() && self.rows.iter().all(|row| row[column].is_empty()) {
                 self.columns.remove(column);
-                self.rows.iter_mut().for_each(|row| drop(row.remove(column)));
+                for row in &mut self.rows {
+                    row.remove(column);
+                }
             }
         }
         self
@@ -74,11 +85,11 @@ impl Table {
 
     /// A table of figures with its rows and columns swapped, and `corner` as its first header.
     pub fn transposed(self, corner: &str) -> Self {
-        let mut turned = Self::new(&self.title).left([corner]).right(self.rows.iter().map(|row| &row[0]));
+        let mut transposed = Self::new(&self.title).left([corner]).right(self.rows.iter().map(|row| &row[0]));
         for (at, header) in self.headers().enumerate().skip(1) {
-            turned.row(std::iter::once(header).chain(self.rows.iter().map(|row| row[at].as_str())));
+            transposed.row(std::iter::once(header).chain(self.rows.iter().map(|row| row[at].as_str())));
         }
-        Self { notes: self.notes, ..turned }
+        Self { notes: self.notes, ..transposed }
     }
 
     /// The table in `format`. As JSON it is a list of objects of text, keyed by the headers.
@@ -89,7 +100,7 @@ impl Table {
             Format::Csv => self.csv(),
             Format::Json => {
                 let object = |row: &Vec<String>| self.headers().zip(row.iter().map(String::as_str)).collect();
-                super::json::pretty(&self.rows.iter().map(object).collect::<Vec<serde_json::Value>>().into())
+                format!("{:#}\n", serde_json::Value::Array(self.rows.iter().map(object).collect()))
             }
         }
     }
@@ -136,8 +147,8 @@ impl Table {
 
     pub fn csv(&self) -> String {
         let mut writer = csv::Writer::from_writer(Vec::new());
-        let lines = self.rows.iter().map(|row| row.iter().map(|cell| inert(cell)).collect::<Vec<_>>());
-        for line in std::iter::once(self.headers().map(inert).collect()).chain(lines) {
+        let lines = self.rows.iter().map(|row| row.iter().map(|cell| escape_formula(cell)).collect::<Vec<_>>());
+        for line in std::iter::once(self.headers().map(escape_formula).collect()).chain(lines) {
             writer.write_record(line).expect("every row has a cell for each column");
         }
         String::from_utf8(writer.into_inner().expect("memory takes every write")).expect("the cells are text")
@@ -145,7 +156,7 @@ impl Table {
 }
 
 /// A cell that no spreadsheet takes for a formula.
-fn inert(cell: &str) -> String {
+fn escape_formula(cell: &str) -> String {
     let cell = plain(cell);
     let is_formula = cell.trim_start().starts_with(['=', '+', '-', '@']) && !cell.parse().is_ok_and(f64::is_finite);
     if is_formula { format!("'{cell}") } else { cell.into_owned() }

@@ -45,7 +45,7 @@ pub fn markdown(text: &str) -> String {
     MARKUP.replace_all(plain(text).trim(), escape).into_owned()
 }
 
-/// `text` on one line of at most `columns` terminal columns. Its middle goes, since names differ at their ends.
+/// `text` on one line of at most `columns` terminal columns. The middle is cut, since names differ at their ends.
 pub fn shorten(text: &str, columns: usize) -> String {
     let text = plain(text);
     if text.width() <= columns {

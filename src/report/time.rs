@@ -7,13 +7,13 @@ use crate::trial::Trial;
 
 /// A row's means, each with its key in JSON and its name in the table.
 pub(super) fn figures(row: &Row) -> [(&'static str, &'static str, Option<f64>); 5] {
-    let paths: Vec<_> = row.complete().map(|scored| CriticalPath::of(scored.trial)).collect();
+    let paths: Vec<_> = row.complete().map(|measured| CriticalPath::of(measured.trial)).collect();
     let mean = |each: Vec<Option<u64>>| {
         let total: f64 = each.iter().map(|ms| Some((*ms)? as f64 / 1000.0)).sum::<Option<_>>()?;
         (!each.is_empty()).then(|| total / each.len() as f64)
     };
     let on_path = |part: fn(&CriticalPath) -> u64| mean(paths.iter().map(|path| path.as_ref().map(part)).collect());
-    let moment = |when: fn(&Trial) -> Option<u64>| mean(row.complete().map(|scored| when(scored.trial)).collect());
+    let moment = |when: fn(&Trial) -> Option<u64>| mean(row.complete().map(|measured| when(measured.trial)).collect());
     [
         ("lead_calls_s", "lead's calls", on_path(|path| path.lead_ms)),
         ("subagent_calls_s", "subagents' calls", on_path(|path| path.subagents_ms)),
@@ -38,7 +38,9 @@ pub fn table(report: &Report) -> Table {
         ];
         table.row([row.variant.to_owned()].into_iter().chain(times).chain(counts.map(|mean| or_unknown(mean, count))));
     }
-    table.notes.extend(left_out);
+    if let Some(note) = left_out {
+        table.note(note);
+    }
     table.note(
         "The first three columns are the critical path, and add up to the time. \
          The lead's context is its last request and response, in tokens.",

@@ -7,14 +7,14 @@ use serde_json::Value;
 
 use super::Report;
 use super::text::{list, plural, seconds, signed, times, usd};
-use crate::analysis::{MOST_TRIALS, Measure, Parts, Row, Sample, Standing, Unranked, Verdict};
+use crate::analysis::{MAX_SUGGESTED_TRIALS, Measure, Parts, Row, Sample, Standing, Unranked, Verdict};
 use crate::pricing::dollars;
 
 /// A cause that changes by less than this share of the largest change is not named.
 const MINOR: Decimal = Decimal::from_parts(15, 0, 0, false, 2);
 
-/// How far up a variant looks for the one to be set against.
-const MOST_NEIGHBOURS: usize = 30;
+/// How many preceding variants are searched for the most similar one.
+const MAX_NEIGHBOURS: usize = 30;
 
 /// A sentence on cost and one on time, or none where there is nothing to compare.
 pub fn sentences(report: &Report) -> Vec<String> {
@@ -35,7 +35,7 @@ pub(super) fn sentence(report: &Report, verdict: &Verdict, measure: Measure) -> 
         Measure::Time => ("Time", "fastest"),
     };
     let figure = |sample: &Sample| show(measure, sample.mean);
-    let mut words = match (&verdict.ranked[..], &verdict.outcome) {
+    let mut text = match (&verdict.ranked[..], &verdict.outcome) {
         ([], _) => "no variant can be ranked".to_owned(),
         ([(name, only)], _) => format!("only {name} can be ranked, at {}", figure(only)),
         ([(name, first), (runner_up, second), ..], standing) => match standing {
@@ -47,17 +47,18 @@ pub(super) fn sentence(report: &Report, verdict: &Verdict, measure: Measure) -> 
             Standing::Unsure { rivals, more } => {
                 let advice = match more {
                     Some(more) => format!("About {} of each would probably tell", plural(*more, "more trial")),
-                    None => format!("Even {} of each probably would not", plural(MOST_TRIALS, "trial")),
+                    None => format!("Even {} of each probably would not", plural(MAX_SUGGESTED_TRIALS, "trial")),
                 };
                 format!("the trials cannot tell {name} ({}) from {}. {advice}", figure(first), list(rivals))
             }
             Standing::Wins | Standing::NoContest => {
                 let mut next = figure(second);
-                next.extend((first.mean > 0.0).then(|| format!(", {} as much", times(second.mean / first.mean))));
-                let interval = second.ratio_interval(first);
-                next.extend(
-                    interval.map(|ratio| format!(" (95% interval {} to {})", times(ratio.low), times(ratio.high))),
-                );
+                if first.mean > 0.0 {
+                    next += &format!(", {} as much", times(second.mean / first.mean));
+                }
+                if let Some(ratio) = second.ratio_interval(first) {
+                    next += &format!(" (95% interval {} to {})", times(ratio.low), times(ratio.high));
+                }
                 format!("{name} is {best}, at {}. Next is {runner_up}, at {next}", figure(first))
             }
         },
@@ -70,9 +71,11 @@ pub(super) fn sentence(report: &Report, verdict: &Verdict, measure: Measure) -> 
         (Unranked::Unknown, "the figure is not known in full"),
     ] {
         let names: Vec<_> = verdict.unranked.iter().filter(|(_, found)| *found == why).map(|(name, _)| name).collect();
-        words.extend((!names.is_empty()).then(|| format!(". Not ranked, as {reason}: {}", list(names))));
+        if !names.is_empty() {
+            text += &format!(". Not ranked, as {reason}: {}", list(names));
+        }
     }
-    format!("{topic}{}: {words}.", if report.run.provenance.is_modelled() { ", as modelled" } else { "" })
+    format!("{topic}{}: {text}.", if report.run.provenance.is_modelled() { ", as modelled" } else { "" })
 }
 
 /// For each variant, the causes that set its cost apart from that of the variant above it that is most like it.
@@ -85,7 +88,7 @@ pub fn reasons<'a>(report: &Report<'a>) -> Vec<String> {
     let settings: Vec<_> =
         rows.iter().map(|(row, _)| serde_json::json!(row.trials.first().map(|first| &first.trial.settings))).collect();
     let against_nearest = |(place, &own): (usize, &(&Row<'a>, &Parts))| {
-        let above = (0..place).rev().take(MOST_NEIGHBOURS);
+        let above = (0..place).rev().take(MAX_NEIGHBOURS);
         explain(rows[above.min_by_key(|&other| differences(&settings[other], &settings[place]))?], own)
     };
     rows.iter().enumerate().filter_map(against_nearest).collect()
@@ -109,7 +112,9 @@ fn explain((other, before): (&Row, &Parts), (row, after): (&Row, &Parts)) -> Opt
     let (main, minor) = changes.split_at(changes.partition_point(|(_, change)| change.abs() >= least));
     let mut parts: Vec<_> = main.iter().map(|(cause, change)| format!("{cause} {}", signed(*change))).collect();
     let rest: Decimal = minor.iter().map(|(_, change)| change).sum();
-    parts.extend((!rest.is_zero()).then(|| format!("the rest {}", signed(rest))));
+    if !rest.is_zero() {
+        parts.push(format!("the rest {}", signed(rest)));
+    }
     let direction = if difference.is_sign_positive() { "more" } else { "less" };
     let amount = dollars(difference.abs());
     Some(format!("{} costs {amount} {direction} than {}: {}.", row.variant, other.variant, list(parts)))

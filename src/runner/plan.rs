@@ -11,8 +11,8 @@ use crate::trial::{Provenance, Run, Trial, TrialSettings};
 
 const MAX_TRIALS: usize = 100_000;
 
-/// On `sim`, each variant's trial by its name. Some limits show only on the way, and a refusal must come before
-/// anything is stored.
+/// On `sim`, each variant's trial by its name. They are simulated first, because `sim` can refuse a
+/// variant midway and nothing may have been stored by then.
 pub(super) fn simulated(scenario: &Scenario, options: &Options) -> Result<FxHashMap<String, Trial>> {
     let Backend::Sim(profile) = &options.backend else { return Ok(FxHashMap::default()) };
     let mut simulator = Simulator::new(profile, &options.prices, Detail::Whole);
@@ -22,7 +22,7 @@ pub(super) fn simulated(scenario: &Scenario, options: &Options) -> Result<FxHash
     scenario.variants.iter().map(simulate).collect()
 }
 
-/// How many trials each variant gets, once it is sure that the backend has something to answer with.
+/// Checks that the backend has a script or a recording for each variant, and returns the trials per variant.
 pub(super) fn count_trials(scenario: &Scenario, options: &Options) -> Result<u32> {
     let mut recorded = 1;
     for variant @ Variant { name, .. } in &scenario.variants {
@@ -33,7 +33,7 @@ pub(super) fn count_trials(scenario: &Scenario, options: &Options) -> Result<u32
         match &options.backend {
             Backend::Replay(recording) => {
                 recording.ensure_replayable()?;
-                let count = recording.trials_of(name).filter(|trial| trial.is_complete()).count() as u32;
+                let count = recording.complete_trials_of(name).count() as u32;
                 ensure!(
                     count > 0,
                     "the recording has no finished trial of the variant `{name}`: record it again, or choose with --variant"
@@ -81,10 +81,10 @@ pub(super) fn units<'a>(scenario: &'a Scenario, options: &Options, run: &Run, tr
         .filter(|trial| trial.is_complete())
         .map(|trial| (trial.variant.as_str(), trial.number))
         .collect();
-    // Left to itself, a replay plays each recorded trial once.
+    // Without `--trials`, a replay plays each recorded trial once.
     let is_recorded = |variant: &Variant, number: u32| match &options.backend {
         Backend::Replay(recording) if options.trials.is_none() => {
-            recording.trials_of(&variant.name).filter(|trial| trial.is_complete()).count() >= number as usize
+            recording.complete_trials_of(&variant.name).count() >= number as usize
         }
         _ => true,
     };

@@ -13,7 +13,7 @@ use crate::scenario::{CUSTOM_HEADERS, Scenario, Script, Settings, Subagents, Var
 use crate::trial::{Provenance, Store};
 
 /// A model as a variant names it. `None` is the CLI's default.
-type Named = Option<String>;
+type ModelName = Option<String>;
 
 pub(super) struct Preflight<'a> {
     pub options: &'a Options,
@@ -43,7 +43,9 @@ impl Preflight<'_> {
             let mut charges =
                 match upstream.probe(model, headers).await.context(Unavailable("the upstream cannot be used"))? {
                     Probe::Usable(charges) => charges,
-                    Probe::Missing(said) => bail!(missing_model(model, named, &variant.name, upstream.host(), &said)),
+                    Probe::Missing(message) => {
+                        bail!(missing_model(model, named, &variant.name, upstream.host(), &message))
+                    }
                 };
             // A charge without a price would use up the budget of every later attempt, so it counts as the model asked for.
             let mut other_name = None;
@@ -53,7 +55,7 @@ impl Preflight<'_> {
             budget.count(&charges);
             provenance.preflight.extend(charges);
             if let Some(store) = store {
-                store.describe(provenance)?;
+                store.write_header(provenance)?;
             }
             if let Some(name) = other_name {
                 bail!("{} answers for {model} as {name}. {}", upstream.host(), unpriced(&name));
@@ -64,7 +66,7 @@ impl Preflight<'_> {
     }
 
     /// Each model that the variants use, with the name and the variant of its first use.
-    async fn models<'s>(&self, scenario: &'s Scenario) -> Result<BTreeMap<String, (Named, &'s Variant)>> {
+    async fn models<'s>(&self, scenario: &'s Scenario) -> Result<BTreeMap<String, (ModelName, &'s Variant)>> {
         let (mut models, mut resolved) = (BTreeMap::new(), BTreeMap::new());
         for variant in &scenario.variants {
             let settings = &variant.settings;
@@ -94,7 +96,12 @@ impl Preflight<'_> {
 
     /// What the CLI sends for a name. Only it knows its aliases, so it is run once against the script, for free.
     /// `resolved` remembers the answers.
-    async fn resolve(&self, variant: &Variant, named: &Named, resolved: &mut BTreeMap<u64, Named>) -> Result<Named> {
+    async fn resolve(
+        &self,
+        variant: &Variant,
+        named: &ModelName,
+        resolved: &mut BTreeMap<u64, ModelName>,
+    ) -> Result<ModelName> {
         if let Some(id) = named.as_ref().filter(|named| named.starts_with("claude-")) {
             return Ok(Some(id.trim_end_matches("[1m]").to_owned()));
         }
@@ -117,23 +124,23 @@ impl Preflight<'_> {
         if let Some(known) = resolved.get(&key) {
             return Ok(known.clone());
         }
-        let free = Options { backend: Backend::Mock, keep_logs: None, ..self.options.clone() };
-        let asking = Variant::new(&variant.name, &variant.folder, settings);
-        let (trial, _) = trial::run(&free, Some(claude), &asking, self.snapshots.of(variant), 1, None).await?;
+        let mock_options = Options { backend: Backend::Mock, keep_logs: None, ..self.options.clone() };
+        let probe = Variant::new(&variant.name, &variant.folder, settings);
+        let (trial, _) = trial::run(&mock_options, Some(claude), &probe, self.snapshots.of(variant), 1, None).await?;
         ensure!(trial.is_complete(), "asking the CLI what its model names stand for {}", trial.explained_ending());
         let of_lead = trial.calls.iter().find(|call| trial.agents[call.agent].role == crate::trial::Role::Lead);
         Ok(resolved.entry(key).or_insert(of_lead.map(|call| call.model.to_string())).clone())
     }
 }
 
-fn missing_model(model: &str, named: &Named, variant: &str, host: &str, said: &str) -> String {
+fn missing_model(model: &str, named: &ModelName, variant: &str, host: &str, message: &str) -> String {
     let alias = named.as_ref().filter(|named| *named != model);
     let meaning = alias.map(|alias| format!(", which the alias `{alias}` stands for")).unwrap_or_default();
     let redirect = alias.map(|alias| {
         format!("\n  - point the alias elsewhere: env.ANTHROPIC_DEFAULT_{}_MODEL = \"…\"", alias.to_uppercase())
     });
     format!(
-        "the key cannot use {model}{meaning} in the variant `{variant}`. {host} says: {said}\nNo trial has run. You can:\
+        "the key cannot use {model}{meaning} in the variant `{variant}`. {host} says: {message}\nNo trial has run. You can:\
          \n  - name a model that the key has, by its full id\n  - give a subagent model = \"inherit\"{}\
          \n  - leave the variant out with --variant",
         redirect.unwrap_or_default()

@@ -12,25 +12,31 @@ use super::plan::{count_trials, jobs, provenance, simulated, units};
 use super::resume::{self, PlannedRun};
 use super::snapshots::Snapshots;
 use super::{Backend, Options, preflight, trial};
-use crate::analysis::{judge, judge_ratios};
+use crate::Error;
+use crate::analysis::{evaluate, evaluate_ratios};
 use crate::claude::ClaudeCli;
 use crate::scenario::{Scenario, Variant};
 use crate::trial::{Ending, Run, Store, Trial};
 
 /// What a caller can show while a run is under way.
 #[derive(Clone, Copy, Debug)]
-pub enum Progress<'a> {
+#[non_exhaustive]
+pub enum RunProgress<'a> {
+    /// A message for the user, such as that the CLI is being downloaded.
     Note(&'a str),
     /// This many trials are to run.
     Planned(usize),
+    /// A trial has ended.
     Ended(&'a Trial),
 }
 
 /// Where a run reports its progress.
-pub type OnProgress<'a> = &'a (dyn Fn(Progress) + Sync);
+pub type OnProgress<'a> = &'a (dyn Fn(RunProgress) + Sync);
 
+/// The result of [`run`].
 #[derive(Debug)]
 pub struct Finished {
+    /// The trials, including those of an earlier run that was resumed.
     pub run: Run,
     /// Why trials that were asked for did not run, if some did not.
     pub stopped: Option<String>,
@@ -43,7 +49,7 @@ impl Finished {
     }
 }
 
-/// What all trials of a run share. Each is a task of its own, so that none can delay another's clock.
+/// What all trials of a run share. Each trial is a separate task, so that none distorts another's timing.
 struct Shared {
     options: Options,
     claude: Option<ClaudeCli>,
@@ -60,7 +66,9 @@ struct Ended {
 }
 
 /// Runs the scenario's trials. An error means that it could not begin; what goes wrong later is in the result.
-pub async fn run(scenario: &Scenario, options: &Options, progress: OnProgress<'_>) -> Result<Finished> {
+///
+/// The future is `Send`, and needs a Tokio runtime with I/O and time enabled.
+pub async fn run(scenario: &Scenario, options: &Options, progress: OnProgress<'_>) -> Result<Finished, Error> {
     let trials = count_trials(scenario, options)?;
     let simulated = simulated(scenario, options)?;
     let claude = client(scenario, options, progress).await?;
@@ -74,7 +82,10 @@ pub async fn run(scenario: &Scenario, options: &Options, progress: OnProgress<'_
     let units = units(scenario, options, &run, trials);
     let finished = run.trials.iter().filter(|trial| trial.is_complete()).count();
     if finished > 0 {
-        progress(Progress::Note(&format!("Resuming: {finished} trials are finished, and {} are left.", units.len())));
+        progress(RunProgress::Note(&format!(
+            "Resuming: {finished} trials are finished, and {} are left.",
+            units.len()
+        )));
     }
     let needs_workspaces = !units.is_empty() && simulated.is_empty();
     let variants = if needs_workspaces { scenario.variants.clone() } else { Vec::new() };
@@ -98,14 +109,14 @@ pub async fn run(scenario: &Scenario, options: &Options, progress: OnProgress<'_
             }
         }
     }
-    progress(Progress::Planned(units.len()));
+    progress(RunProgress::Planned(units.len()));
     let stopped = run_units(&shared, &units, &mut run, progress).await;
     // A stored run can have more variants than this command was asked for.
     let is_asked_for = |name: &String| scenario.variants.iter().any(|variant| variant.name == *name);
     run.provenance.variants.retain(is_asked_for);
     run.trials.retain(|trial| is_asked_for(&trial.variant));
     run.sort();
-    judge_ratios(&mut run, &options.prices);
+    evaluate_ratios(&mut run, &options.prices);
     Ok(Finished { run, stopped })
 }
 
@@ -118,7 +129,9 @@ async fn run_units(
 ) -> Option<String> {
     let options = &shared.options;
     let (mut waiting, mut running) = (units.iter(), JoinSet::new());
-    let (mut left, mut client_failed, mut error) = (units.len(), false, None);
+    let mut left = units.len();
+    let mut client_failed = false;
+    let mut error = None;
     loop {
         while running.len() < jobs(options)
             && !(client_failed || error.is_some() || options.interrupt.is_raised() || options.is_out_of_money())
@@ -132,13 +145,13 @@ async fn run_units(
         let stored = ended.and_then(|Ended { trial, client_version, saved }| {
             // A client that cannot even start will not start the next time either.
             client_failed |= matches!(trial.ending, Ending::Failed(_)) && trial.charges().next().is_none();
-            progress(Progress::Ended(&trial));
+            progress(RunProgress::Ended(&trial));
             run.trials.push(trial);
             left -= 1;
             if run.provenance.client.is_none() && client_version.is_some() {
                 run.provenance.client = client_version;
                 if let Some(store) = &shared.store {
-                    store.describe(&run.provenance)?;
+                    store.write_header(&run.provenance)?;
                 }
             }
             saved
@@ -165,7 +178,7 @@ async fn run_unit(shared: Arc<Shared>, variant: Variant, number: u32, slot: u64)
         }
     };
     Ok(unblock(move || {
-        judge(&mut trial, &variant.settings, &shared.options.prices);
+        evaluate(&mut trial, &variant.settings, &shared.options.prices);
         let saved = shared.store.as_ref().map_or(Ok(()), |store| store.save(slot, &trial));
         Ended { trial, client_version, saved }
     })
@@ -186,7 +199,7 @@ pub async fn default_folder(
     });
     let (folder, why_new) = resume::choose_folder(&first.name, &planned.collect::<Result<Vec<_>>>()?, options)?;
     if let Some(why) = why_new {
-        progress(Progress::Note(&why));
+        progress(RunProgress::Note(&why));
     }
     Ok(folder)
 }
@@ -197,10 +210,10 @@ async fn client(scenario: &Scenario, options: &Options, progress: OnProgress<'_>
         return Ok(None);
     }
     let is_driven = scenario.variants.iter().any(|variant| variant.settings.command.is_none());
-    let announce = |note: &str| progress(Progress::Note(note));
+    let announce = |note: &str| progress(RunProgress::Note(note));
     if is_driven {
-        ClaudeCli::get(&options.wanted(), announce).await.map(Some)
+        ClaudeCli::get(&options.cli_choice(), announce).await.map(Some)
     } else {
-        ClaudeCli::if_there(&options.wanted(), announce)
+        ClaudeCli::if_there(&options.cli_choice(), announce)
     }
 }

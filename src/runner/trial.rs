@@ -26,9 +26,9 @@ const EXIT_WAIT: Duration = Duration::from_secs(5);
 const STDERR: &str = "stderr.txt";
 const STDERR_LINES: usize = 8;
 
-/// The recorded trial that trial `number` of `variant` replays. More trials than were recorded go round again.
+/// The recorded trial that trial `number` of `variant` replays. Numbers beyond the recording wrap around.
 pub(super) fn recorded<'a>(recording: &'a Run, variant: &'a str, number: u32) -> Option<&'a Trial> {
-    recording.trials_of(variant).filter(|trial| trial.is_complete()).cycle().nth(number as usize - 1)
+    recording.complete_trials_of(variant).cycle().nth(number as usize - 1)
 }
 
 /// Runs trial `number` of `variant` in a copy of `workspace`. Also returns the version that the CLI gave for itself.
@@ -79,8 +79,8 @@ async fn run_in(
     } else {
         None
     };
-    let mut stage = TrialGateway::new(options, settings, recorded, sandbox.locals(variant)).await?;
-    let launch = Launch::of(variant, &stage.connection(&settings.variables()), &sandbox.temporary)?;
+    let mut gateway = TrialGateway::new(options, settings, recorded, sandbox.locals(variant)).await?;
+    let launch = Launch::of(variant, &gateway.connection(&settings.variables()), &sandbox.temporary)?;
     let logs = log_folder(options, variant, number);
     let create = |folder: PathBuf| fs::create_dir_all(&folder).and_then(|()| File::create(folder.join("stream.jsonl")));
     let log = match logs.clone() {
@@ -95,7 +95,7 @@ async fn run_in(
         Some(program) => {
             let mut command = sandbox.command(variant, &program.arguments());
             command.envs(&launch.environment);
-            let replaced = stage.prepare_program(&mut command, from_settings, recorded);
+            let replaced = gateway.prepare_program(&mut command, from_settings, recorded);
             let (prompt_suffix, task_turn) = (settings.prompt_suffix.clone(), settings.task_turn());
             let plan = shim::ShimPlan {
                 claude: claude.map(|claude| claude.path.clone()),
@@ -104,8 +104,13 @@ async fn run_in(
                 replaced,
                 task_turn,
             };
-            let shim =
-                shim::install(&plan, &options.binary, &sandbox.temporary, &stage.inputs.of_client(), &mut stage.tasks)?;
+            let shim = shim::install(
+                &plan,
+                &options.binary,
+                &sandbox.temporary,
+                &gateway.inputs.of_client(),
+                &mut gateway.tasks,
+            )?;
             command.env(shim::VARIABLE, shim).stdout(Stdio::null());
             command
         }
@@ -117,14 +122,14 @@ async fn run_in(
         }
     };
     command.stderr(File::create(sandbox.temporary.join(STDERR))?);
-    stage.withhold_credential(&mut command);
-    let mut session = stage.session(settings, recorded, trial, store)?;
+    gateway.withhold_credential(&mut command);
+    let mut session = gateway.session(settings, recorded, trial, store)?;
     let program = command.as_std().get_program().to_string_lossy().into_owned();
     let (group, mut child) = ProcessGroup::spawn(&mut command).with_context(|| format!("cannot run {program}"))?;
 
-    let inputs = stage.inputs.of_client();
+    let inputs = gateway.inputs.of_client();
     let client = async {
-        let trouble = match child.stdin.take().zip(child.stdout.take()) {
+        let failure = match child.stdin.take().zip(child.stdout.take()) {
             Some(pipes) => {
                 let driven = drive(pipes, launch.initialize.into(), &settings.turns(), is_live, &inputs, log).await;
                 format!("the CLI {}", driven.err()?)
@@ -132,9 +137,9 @@ async fn run_in(
             None => child.wait().await.ok().filter(|status| !status.success()).map(|_| COMMAND_FAILED.to_owned())?,
         };
         let status = tokio::time::timeout(Duration::from_secs(1), child.wait()).await.ok().and_then(Result::ok);
-        Some(Ending::Failed(trouble + &status.map(|status| format!(" ({status})")).unwrap_or_default()))
+        Some(Ending::Failed(failure + &status.map(|status| format!(" ({status})")).unwrap_or_default()))
     };
-    stage.perform(&mut session, Some(limit), client).await;
+    gateway.run_session(&mut session, Some(limit), client).await;
     if session.recorder.trial.is_complete() && (logs.is_some() || !settings.hooks.is_empty()) {
         let _ = tokio::time::timeout(EXIT_WAIT, child.wait()).await;
     }
@@ -163,7 +168,7 @@ fn cli_command(sandbox: &Sandbox, variant: &Variant, claude: &Path, launch: &Lau
         .args(["-p", "--input-format=stream-json", "--output-format=stream-json", "--verbose"])
         .arg("--settings")
         .arg(settings);
-    // Left to itself, one version starts in `auto`, whose classifier makes calls of its own.
+    // Without a mode, some CLI versions start in `auto`, whose classifier makes calls of its own.
     command
         .args(variant.settings.permission_mode.is_none().then_some("--permission-mode=dontAsk"))
         .args(&launch.arguments);

@@ -29,8 +29,8 @@ pub(super) struct TrialGateway<'a> {
     received: Received,
     locals: Placeholders,
     pub tasks: JoinSet<()>,
-    /// The client is the user's own command in the user's own folder, and not a scenario's trial.
-    pub is_users_own: bool,
+    /// The client is a command of `record` or `replay`, which runs in the user's folder and not in a sandbox.
+    pub is_user_command: bool,
 }
 
 impl<'a> TrialGateway<'a> {
@@ -56,12 +56,12 @@ impl<'a> TrialGateway<'a> {
         let routes: Router = fixture_routes(settings, &inputs.of_client());
         let to_session = inputs.clone();
         let reader = Reader::new(locals.clone(), settings.watched());
-        let desk = GatewayConfig {
+        let config = GatewayConfig {
             admits: Some(stand_in.clone()),
             reader,
             take: Box::new(move |input| to_session.send(input)),
         };
-        let gateway = Gateway::start(0, desk, routes).await?;
+        let gateway = Gateway::start(0, config, routes).await?;
         Ok(Self {
             options,
             gateway,
@@ -71,7 +71,7 @@ impl<'a> TrialGateway<'a> {
             received,
             locals,
             tasks: JoinSet::new(),
-            is_users_own: false,
+            is_user_command: false,
         })
     }
 
@@ -80,8 +80,8 @@ impl<'a> TrialGateway<'a> {
         Connection::new(&self.gateway.url, &self.stand_in, self.route, variables)
     }
 
-    /// Gives a user's program what a CLI needs that it starts without the shim: the model variables of the settings
-    /// files, and what it would know of the upstream. Returns the values that this replaces, for the shim to put back.
+    /// Sets the variables that a CLI needs if the user's program starts it without the shim: the model variables of the
+    /// settings files, and whether the upstream is Anthropic's. Returns the replaced values, which the shim restores.
     pub fn prepare_program(
         &self,
         program: &mut Command,
@@ -103,13 +103,13 @@ impl<'a> TrialGateway<'a> {
         replaced
     }
 
-    /// Takes from a client's environment the user's custom headers, and the real credential under whatever name.
+    /// Removes every variable that holds the real credential or the user's custom headers from a client's environment.
     pub fn withhold_credential(&self, client: &mut Command) {
         let Backend::Live(upstream, _) = &self.options.backend else { return };
         let headers = std::env::var_os(CUSTOM_HEADERS).filter(|headers| !headers.is_empty());
-        let holds_it =
+        let is_secret =
             |value: &OsStr| upstream.credential.is_in(value.as_encoded_bytes()) || headers.as_deref() == Some(value);
-        let variables = client.as_std().get_envs().filter(|(_, value)| value.is_some_and(holds_it));
+        let variables = client.as_std().get_envs().filter(|(_, value)| value.is_some_and(is_secret));
         for name in variables.map(|(name, _)| name.to_owned()).collect::<Vec<_>>() {
             client.env_remove(name);
         }
@@ -128,10 +128,10 @@ impl<'a> TrialGateway<'a> {
         let backend: Box<dyn crate::gateway::Responder> = match (&self.options.backend, recorded) {
             (Backend::Live(upstream, budget), _) => {
                 trial.started = Some(jiff::Timestamp::now());
-                Box::new(Live::new(upstream.clone(), budget.clone(), self.inputs.clone(), self.is_users_own))
+                Box::new(Live::new(upstream.clone(), budget.clone(), self.inputs.clone(), self.is_user_command))
             }
             (_, Some(recorded)) => {
-                Box::new(Replay::new(recorded, self.is_users_own && !self.options.allow_changed_prompts))
+                Box::new(Replay::new(recorded, self.is_user_command && !self.options.allow_changed_prompts))
             }
             _ => Box::new(Mock::new(
                 settings,
@@ -144,8 +144,8 @@ impl<'a> TrialGateway<'a> {
         Ok(Session::new(Recorder::new(trial, self.locals.clone(), journal, texts), backend))
     }
 
-    /// Runs `session` until it ends. `client` runs beside it, and gives the ending if the client's is not a good one.
-    pub async fn perform(
+    /// Runs `session` until it ends. `client` runs concurrently, and returns an ending if the client fails.
+    pub async fn run_session(
         &mut self,
         session: &mut Session<'_>,
         limit: Option<Duration>,

@@ -22,23 +22,24 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-pub use calibration::{Calibration, Fitted, ModelFigures, ToolFigures, WorkFigures};
-pub use expect::{Expect, ExpectOfAgent, ExpectedEnding, Figure, Range};
-pub use filler::PaddedText;
-pub use fixture::{Answer, Case, Fixture};
-pub use latency::{Latency, ModelLatency, names_model};
-pub use load::{Document, FILE_NAME, Override};
-pub use models::model_alias;
-pub use resolve::ParsedScenario;
-pub use rule::ToolRule;
-pub use script::{FollowUp, Item, Items, Listed, Round, Script, Step};
-pub use settings::{
-    AgentDefinition, Auth, CommandLine, Effort, PermissionMode, Prompt, Server, SettingSource, Settings, Skills, Start,
-    Subagents, Workspace,
+pub(crate) use calibration::{Calibration, Fitted, ModelFigures, ToolFigures, WorkFigures};
+pub(crate) use expect::{Expect, ExpectOfAgent, ExpectedEnding, Figure, Range};
+pub(crate) use filler::PaddedText;
+pub(crate) use fixture::{Answer, Fixture};
+pub(crate) use latency::{Latency, names_model};
+pub use load::Override;
+pub(crate) use load::{Document, FILE_NAME};
+pub(crate) use models::model_alias;
+pub(crate) use resolve::ParsedScenario;
+pub(crate) use rule::ToolRule;
+pub(crate) use script::{FollowUp, Items, Listed, Round, Script, Step};
+pub(crate) use settings::{
+    AgentDefinition, Auth, Effort, PermissionMode, Prompt, Server, SettingSource, Settings, Skills, Start, Subagents,
+    Workspace,
 };
-pub use tree::unknown;
-pub use variables::{CUSTOM_HEADERS, Variables, is_model_variable, is_reserved_variable};
-pub use variant::{Turn, Variant, compact_json, in_workspace, is_inside, without_nulls};
+pub(crate) use tree::unknown;
+pub(crate) use variables::{CUSTOM_HEADERS, Variables, is_model_variable, is_reserved_variable};
+pub(crate) use variant::{Turn, Variant, compact_json, in_workspace, is_inside, without_nulls};
 
 /// One task, and the ways to do it.
 #[derive(Clone, Debug)]

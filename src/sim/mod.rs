@@ -1,19 +1,22 @@
 //! The CLI's agent loop in virtual time. The script, the meter, the cache and the latency are those of `mock`.
 
-mod agents;
+#[allow(missing_docs)]
+pub(crate) mod agents;
 mod compose;
 mod memo;
-mod probes;
+#[allow(missing_docs)]
+pub(crate) mod probes;
 mod profile;
 mod report;
 mod scope;
 mod setup;
-mod simulator;
+#[allow(missing_docs)]
+pub(crate) mod simulator;
 mod tools;
 mod toolset;
 
-pub use agents::Detail;
-pub use probes::measure_profile;
+pub(crate) use agents::Detail;
+pub(crate) use probes::measure_profile;
 pub use profile::Profile;
-pub use scope::{PROFILED_TOOLS, Unmodelled, Unsupported};
-pub use simulator::Simulator;
+pub(crate) use scope::Unmodelled;
+pub(crate) use simulator::Simulator;

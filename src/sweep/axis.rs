@@ -21,7 +21,11 @@ impl Axis {
         match list.filter(|_| set.value.contains(['"', '\'', '[', '{'])) {
             // Commas inside quotes, lists and tables separate nothing.
             Some(list) => values.extend(list.iter().map(toml::Value::to_string)),
-            None => set.value.split(',').try_for_each(|entry| expand(entry.trim(), &mut values))?,
+            None => {
+                for entry in set.value.split(',') {
+                    expand(entry.trim(), &mut values)?;
+                }
+            }
         }
         Ok(Self { key: set.key.clone(), values })
     }

@@ -11,14 +11,18 @@ use crate::sim::Profile;
 use crate::trial::Provenance;
 
 /// The most points that are run again on the real CLI.
-const MOST_VERIFIED: usize = 8;
+const MAX_VERIFIED: usize = 8;
 
 /// What a modelled figure assumes, and how to multiply that.
 type Assumption = (&'static str, fn(&mut Settings, f64));
 const ASSUMPTIONS: [Assumption; 3] = [
     ("the wait for the first token", |settings, by| *settings.latency.first_token_scale.get_or_insert(1.0) *= by),
     ("the output speed", |settings, by| *settings.latency.output_speed_scale.get_or_insert(1.0) *= by),
-    ("the size of responses", |settings, by| settings.script.iter_mut().for_each(|script| script.size_scale *= by)),
+    ("the size of responses", |settings, by| {
+        if let Some(script) = &mut settings.script {
+            script.size_scale *= by;
+        }
+    }),
 ];
 
 /// A finished sweep.
@@ -28,33 +32,33 @@ pub struct Sweep {
     pub variants: Vec<String>,
     pub points: Vec<Point>,
     pub provenance: Provenance,
-    pub sensitivity: Vec<Shift>,
+    pub sensitivity: Vec<Sensitivity>,
     pub verified: Vec<(usize, Point)>,
 }
 
-/// The telling line of the grid under one changed assumption.
+/// The representative line of the grid under one changed assumption.
 #[derive(Debug)]
-pub struct Shift {
+pub struct Sensitivity {
     pub assumption: String,
     pub line: Vec<Point>,
 }
 
 /// Neighbouring points with the same best variant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stretch {
+pub struct WinnerRange {
     pub best: Option<usize>,
     pub first: usize,
     pub last: usize,
 }
 
-/// A line's stretches by cost (0) or by time (1).
-pub fn stretches(line: &[Point], measure: usize) -> Vec<Stretch> {
+/// A line's ranges of one winner, by cost (0) or by time (1).
+pub fn winner_ranges(line: &[Point], measure: usize) -> Vec<WinnerRange> {
     let mut first = 0;
-    let stretch = |points: &[Point]| {
+    let range = |points: &[Point]| {
         first += points.len();
-        Stretch { best: points[0].best[measure], first: first - points.len(), last: first - 1 }
+        WinnerRange { best: points[0].best[measure], first: first - points.len(), last: first - 1 }
     };
-    line.chunk_by(|a, b| a.best[measure] == b.best[measure]).map(stretch).collect()
+    line.chunk_by(|a, b| a.best[measure] == b.best[measure]).map(range).collect()
 }
 
 /// The first point of a line at which another variant beats the baseline.
@@ -63,7 +67,7 @@ pub fn break_even(line: &[Point], measure: usize) -> Option<usize> {
 }
 
 impl Sweep {
-    /// The points that it was to do, with their places: all, unless it is a shard.
+    /// The points assigned to this sweep, with their indices: all, unless it is a shard.
     pub fn own(&self) -> impl Iterator<Item = (usize, &Point)> {
         self.grid.share(self.provenance.shard).into_iter().map(|at| (at, &self.points[at]))
     }
@@ -74,7 +78,7 @@ impl Sweep {
     }
 
     /// The line to look at closely: the middle one of those that cross a break-even, by cost if any does.
-    pub fn telling_line(&self) -> usize {
+    pub fn representative_line(&self) -> usize {
         let crossing = |measure| {
             self.lines()
                 .enumerate()
@@ -86,35 +90,35 @@ impl Sweep {
         lines.map_or(self.lines().len() / 2, |lines| lines[lines.len() / 2])
     }
 
-    fn telling_points(&self) -> Vec<usize> {
-        (self.telling_line() * self.grid.width()..).take(self.grid.width()).collect()
+    fn representative_points(&self) -> Vec<usize> {
+        (self.representative_line() * self.grid.width()..).take(self.grid.width()).collect()
     }
 
-    /// Simulates the telling line again with each assumption halved and doubled.
+    /// Simulates the representative line again with each assumption halved and doubled.
     pub fn test_assumptions(&mut self, profile: &Profile, prices: &Prices) -> Result<()> {
         for (name, apply) in ASSUMPTIONS {
             for (word, by) in [("halved", 0.5), ("doubled", 2.0)] {
                 let adjust: &Adjustment = &move |settings| apply(settings, by);
-                let line = self.grid.simulate(&self.telling_points(), profile, prices, adjust, &|| true)?;
-                self.sensitivity.push(Shift { assumption: format!("{name} {word}"), line });
+                let line = self.grid.simulate(&self.representative_points(), profile, prices, adjust, &|| true)?;
+                self.sensitivity.push(Sensitivity { assumption: format!("{name} {word}"), line });
             }
         }
         Ok(())
     }
 
-    /// Runs the points on both sides of the telling line's boundaries, or its two ends, with `options`.
+    /// Runs the points on both sides of the representative line's boundaries, or its two ends, with `options`.
     pub async fn verify(&mut self, options: &Options) -> Result<()> {
-        let points = self.telling_points();
+        let points = self.representative_points();
         let line = &self.points[points[0]..][..points.len()];
-        let turns = (0..2).flat_map(|measure| stretches(line, measure)).filter(|stretch| stretch.first > 0);
-        let mut beside: indexmap::IndexSet<_> = turns.flat_map(|stretch| [stretch.first - 1, stretch.first]).collect();
+        let turns = (0..2).flat_map(|measure| winner_ranges(line, measure)).filter(|range| range.first > 0);
+        let mut beside: indexmap::IndexSet<_> = turns.flat_map(|range| [range.first - 1, range.first]).collect();
         if beside.is_empty() {
             beside.extend([0, line.len() - 1]);
         }
         let chosen: Vec<_> = beside
             .into_iter()
             .filter(|&at| !line[at].cells.is_empty())
-            .take(MOST_VERIFIED)
+            .take(MAX_VERIFIED)
             .map(|at| points[at])
             .collect();
         for point in chosen {

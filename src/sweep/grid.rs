@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::axis::{Axis, MAX_POINTS};
 use super::point::Point;
-use crate::analysis::judge;
+use crate::analysis::evaluate;
 use crate::api::hash_of;
 use crate::pricing::Prices;
 use crate::runner::{self, Backend, OnProgress, Options};
@@ -87,7 +87,10 @@ impl Grid {
         let parsed = self.document.parse()?;
         let check = |point| {
             let scenario = self.resolve(&parsed, point, &|_| {})?;
-            scenario.variants.iter().try_for_each(|variant| variant.ensure_known_models(prices))
+            for variant in &scenario.variants {
+                variant.ensure_known_models(prices)?;
+            }
+            Ok(())
         };
         self.edges().into_par_iter().map(check).find_first(Result::is_err).unwrap_or(Ok(()))
     }
@@ -140,13 +143,13 @@ impl Grid {
             for variant in &scenario.variants {
                 match simulator.run(variant) {
                     Ok(mut trial) => {
-                        judge(&mut trial, &variant.settings, prices);
+                        evaluate(&mut trial, &variant.settings, prices);
                         trials.push(trial);
                     }
                     // With one variant missing, no other can be called the best.
                     Err(error) => {
-                        let trouble = Some(error.downcast::<Unmodelled>()?.to_string());
-                        return Ok(Point { trouble, ..Point::default() });
+                        let failure = Some(error.downcast::<Unmodelled>()?.to_string());
+                        return Ok(Point { failure, ..Point::default() });
                     }
                 }
             }
@@ -166,7 +169,7 @@ impl Grid {
                 .await?;
         let mut found = Point::of(&scenario, &finished.run.trials, &finished.run.provenance, &options.prices);
         if finished.stopped.is_some() {
-            (found.trouble, found.best) = (finished.stopped, [None; 2]);
+            (found.failure, found.best) = (finished.stopped, [None; 2]);
         }
         Ok((found, finished.run.provenance))
     }
@@ -198,7 +201,9 @@ impl Grid {
                 !options.interrupt.is_raised()
             };
             let simulated = self.simulate(&own, profile, &options.prices, &|_| {}, &goes_on)?;
-            own.into_iter().zip(simulated).for_each(|(point, found)| points[point] = found);
+            for (point, found) in own.into_iter().zip(simulated) {
+                points[point] = found;
+            }
         } else {
             // The budget must know of the later points' trials before anything more is spent on an earlier one.
             let stored =

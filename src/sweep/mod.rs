@@ -6,6 +6,6 @@ mod grid;
 mod point;
 
 pub use axis::Axis;
-pub use boundary::{Stretch, Sweep, break_even, stretches};
+pub use boundary::{Sweep, WinnerRange, break_even, winner_ranges};
 pub use grid::Grid;
-pub use point::{Cell, Point};
+pub use point::Point;

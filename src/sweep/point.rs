@@ -1,34 +1,20 @@
 //! The figures at one point of a sweep.
 
-use crate::analysis::{Measure, Row, Standing, Verdict};
-use crate::pricing::{Cost, Prices};
+use crate::analysis::{Measure, Row, RowSummary, Standing, Verdict};
+use crate::pricing::Prices;
 use crate::scenario::Scenario;
 use crate::trial::{Provenance, Trial};
-
-/// A variant's figures at one point: means over its complete trials.
-#[derive(Clone, Debug, Default)]
-pub struct Cell {
-    pub trials: usize,
-    pub failed: usize,
-    pub cost: Cost,
-    pub client_cost: Cost,
-    pub time_s: Option<f64>,
-    pub results: Option<f64>,
-    pub api_calls: Option<f64>,
-    pub subagents: Option<f64>,
-    pub tokens: [Option<f64>; 5],
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct Point {
     /// One for each variant. None at a point that was not run.
-    pub cells: Vec<Cell>,
+    pub cells: Vec<RowSummary>,
     /// The cheapest and the fastest variant. Of equals, the first.
     pub best: [Option<usize>; 2],
     /// Measured trials cannot tell the best from the next.
     pub unsure: bool,
     /// Why a variant has no figures here, or does not rank.
-    pub trouble: Option<String>,
+    pub failure: Option<String>,
 }
 
 impl Point {
@@ -43,43 +29,19 @@ impl Point {
         let place = |verdict: &Verdict| {
             rows.iter().position(|row| verdict.ranked.first().is_some_and(|(best, _)| *best == row.variant))
         };
-        let trouble =
-            rows.iter().flat_map(|row| &row.trials).map(|scored| scored.trial).find(|trial| !trial.passed()).map(
-                |trial| {
-                    let unmet = trial.checks.iter().find(|check| !check.passed);
-                    format!(
-                        "{}: {}",
-                        trial.variant,
-                        unmet.map_or_else(
-                            || trial.ending.to_string(),
-                            |check| format!("expected that {}, but {}", check.expected, check.found)
-                        )
-                    )
-                },
-            );
+        let failed =
+            rows.iter().flat_map(|row| &row.trials).map(|measured| measured.trial).find(|trial| !trial.passed());
+        let failure = failed.map(|trial| match trial.checks.iter().find(|check| !check.passed) {
+            Some(check) => format!("{}: expected that {}, but {}", trial.variant, check.expected, check.found),
+            None => format!("{}: {}", trial.variant, trial.ending),
+        });
         let unsure =
             verdicts.iter().any(|verdict| matches!(verdict.outcome, Standing::Unrepeated | Standing::Unsure { .. }));
         Self {
-            cells: rows.iter().map(Cell::of).collect(),
+            cells: rows.iter().map(RowSummary::of).collect(),
             best: [place(&verdicts[0]), place(&verdicts[1])],
             unsure,
-            trouble,
-        }
-    }
-}
-
-impl Cell {
-    fn of(row: &Row) -> Self {
-        Self {
-            trials: row.trials.len(),
-            failed: row.failed(),
-            cost: row.cost(),
-            client_cost: row.client_cost(),
-            time_s: row.time_s(),
-            results: row.mean(|metrics| Some(metrics.results? as f64)),
-            api_calls: row.mean(|metrics| Some(metrics.calls as f64)),
-            subagents: row.mean(|metrics| Some(metrics.subagents as f64)),
-            tokens: row.tokens(),
+            failure,
         }
     }
 }

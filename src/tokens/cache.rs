@@ -15,12 +15,12 @@ const LONG_LIFE_MS: u64 = 60 * 60_000;
 pub struct Prefix {
     meter: Meter,
     settings: u64,
-    ends: Vec<End>,
+    ends: Vec<BlockEnd>,
 }
 
 /// The prefix that ends with one block.
 #[derive(Clone, Copy, Debug)]
-struct End {
+struct BlockEnd {
     hash: u64,
     tokens: u64,
     kind: BlockKind,
@@ -36,7 +36,9 @@ impl Prefix {
     /// The prefix of a whole request.
     pub fn of<'a>(meter: Meter, settings: u64, blocks: impl IntoIterator<Item = &'a Block>) -> Self {
         let mut prefix = Self::new(meter, settings);
-        blocks.into_iter().for_each(|block| prefix.push(block));
+        for block in blocks {
+            prefix.push(block);
+        }
         prefix
     }
 
@@ -53,9 +55,10 @@ impl Prefix {
         let last = self.ends.last();
         let before = last.map_or(self.meter.model, |end| end.hash);
         let settings = if block.kind.is_preamble() { 0 } else { self.settings };
-        let in_run =
-            |end: &&End| end.kind == block.kind && matches!(block.kind, BlockKind::ToolUse | BlockKind::ToolResult);
-        self.ends.push(End {
+        let in_run = |end: &&BlockEnd| {
+            end.kind == block.kind && matches!(block.kind, BlockKind::ToolUse | BlockKind::ToolResult)
+        };
+        self.ends.push(BlockEnd {
             // The API leaves deferred tools out of the prefix, so finding one breaks no cache.
             hash: if block.kind == BlockKind::DeferredTool { before } else { chain(before, block.exact ^ settings) },
             tokens: last.map_or(0, |end| end.tokens) + tokens,
@@ -74,7 +77,7 @@ impl Prefix {
     }
 
     /// The prefixes that a breakpoint at `block` can read, longest first.
-    fn within_reach(&self, block: usize) -> impl Iterator<Item = &End> {
+    fn within_reach(&self, block: usize) -> impl Iterator<Item = &BlockEnd> {
         let ends = &self.ends[..self.ends.len().min(block + 1)];
         let mut positions = 0;
         let mut run = usize::MAX;
@@ -86,13 +89,13 @@ impl Prefix {
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Entry {
+struct CacheEntry {
     readable_ms: u64,
     used_ms: u64,
     life_ms: u64,
 }
 
-impl Entry {
+impl CacheEntry {
     fn is_alive(&self, now_ms: u64) -> bool {
         now_ms < self.used_ms + self.life_ms
     }
@@ -101,7 +104,7 @@ impl Entry {
 /// The cache of one account. It starts cold.
 #[derive(Debug, Default)]
 pub struct Cache {
-    entries: FxHashMap<u64, Entry>,
+    entries: FxHashMap<u64, CacheEntry>,
 }
 
 impl Cache {
@@ -114,7 +117,7 @@ impl Cache {
         sent_ms: u64,
         begins_ms: impl FnOnce(&Tokens) -> u64,
     ) -> Tokens {
-        let readable = |end: &&End| {
+        let readable = |end: &&BlockEnd| {
             self.entries.get(&end.hash).is_some_and(|entry| entry.readable_ms <= sent_ms && entry.is_alive(sent_ms))
         };
         let hit = markers.iter().rev().find_map(|marker| prefix.within_reach(marker.block).find(readable));
@@ -139,10 +142,10 @@ impl Cache {
         let readable_ms = begins_ms(&tokens);
         for (end, long) in marked {
             let fresh =
-                Entry { readable_ms, used_ms: sent_ms, life_ms: if long { LONG_LIFE_MS } else { SHORT_LIFE_MS } };
+                CacheEntry { readable_ms, used_ms: sent_ms, life_ms: if long { LONG_LIFE_MS } else { SHORT_LIFE_MS } };
             let entry = self.entries.entry(end.hash).or_insert(fresh);
             *entry = match entry.is_alive(sent_ms) {
-                true => Entry {
+                true => CacheEntry {
                     readable_ms: entry.readable_ms.min(readable_ms),
                     used_ms: entry.used_ms.max(sent_ms),
                     life_ms: entry.life_ms.max(fresh.life_ms),
@@ -151,5 +154,74 @@ impl Cache {
             };
         }
         tokens
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::api::Reader;
+    use crate::pricing::Prices;
+
+    const MINUTE: u64 = 60_000;
+
+    fn text(words: usize, marker: Option<&str>) -> Value {
+        json!({"type": "text", "text": "word ".repeat(words), "cache_control": marker.map(|ttl| json!({"type": "ephemeral", "ttl": ttl}))})
+    }
+
+    fn request(blocks: impl IntoIterator<Item = Value>) -> Value {
+        json!({"model": "claude-sonnet-5-5", "messages": [{"role": "user", "content": Value::from_iter(blocks)}]})
+    }
+
+    /// Bills a request sent at `ms`, whose response begins a second later.
+    fn bill(cache: &mut Cache, request: &Value, ms: u64) -> Tokens {
+        let view = Reader::default().read(request.to_string().as_bytes()).unwrap().view;
+        let prefix = Prefix::of(Meter::new(&view.model, Prices::built_in()), view.settings, &view.blocks);
+        cache.bill(&prefix, &view.markers, ms, |_| ms + 1000)
+    }
+
+    /// Whether `second` reads what `first` wrote at time 0.
+    fn reads(first: &Value, second: &Value, ms: u64) -> bool {
+        let mut cache = Cache::default();
+        bill(&mut cache, first, 0);
+        bill(&mut cache, second, ms).cache_read > 0
+    }
+
+    #[test]
+    fn an_entry_is_readable_from_its_responses_start_to_the_end_of_its_life_and_a_read_renews_it() {
+        let (short, long) = (request([text(900, Some("5m"))]), request([text(900, Some("1h"))]));
+        assert_eq!(
+            [999, 1000, 5 * MINUTE - 1, 5 * MINUTE].map(|ms| reads(&short, &short, ms)),
+            [false, true, true, false]
+        );
+        assert_eq!([59, 60].map(|minutes| reads(&long, &long, minutes * MINUTE)), [true, false]);
+        let mut cache = Cache::default();
+        assert_eq!(
+            [0, 4, 8, 14].map(|minutes| bill(&mut cache, &short, minutes * MINUTE).cache_read > 0),
+            [false, true, true, false]
+        );
+    }
+
+    #[test]
+    fn a_short_prefix_another_model_or_another_effort_reads_nothing() {
+        let (small, large) = (request([text(100, Some("5m"))]), request([text(900, Some("5m"))]));
+        assert_eq!(bill(&mut Cache::default(), &small, 0).cache_write(), 0);
+        for (key, value) in [("model", json!("claude-opus-5-5")), ("output_config", json!({"effort": "low"}))] {
+            let mut other = large.clone();
+            other[key] = value;
+            assert!(!reads(&large, &other, 2000), "{key}");
+        }
+    }
+
+    #[test]
+    fn a_read_looks_back_twenty_positions_and_a_run_of_tool_results_is_one() {
+        let first = request([text(900, Some("5m"))]);
+        let after = |block: Value, count| {
+            request([text(900, None)].into_iter().chain(vec![block; count]).chain([text(1, Some("5m"))]))
+        };
+        assert_eq!([18, 19].map(|count| reads(&first, &after(text(1, None), count), 2000)), [true, false]);
+        assert!(reads(&first, &after(json!({"type": "tool_result", "tool_use_id": "a", "content": "x"}), 50), 2000));
     }
 }

@@ -12,12 +12,15 @@ use crate::api::{Block, Charges, Markers, Terms, Tokens, is_default};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(from = "(u64, u32)", into = "(u64, u32)")]
 pub struct Moment {
+    /// Milliseconds from the trial's start.
     pub ms: u64,
-    /// Its place among everything that the gateway saw, which a replay follows. 0 where none saw it.
+    /// Its position in the gateway's sequence of events, which a replay follows. It is 0 without a gateway.
+    #[doc(hidden)]
     pub order: u32,
 }
 
 impl Moment {
+    #[doc(hidden)]
     pub fn at(ms: u64) -> Self {
         Self { ms, order: 0 }
     }
@@ -35,24 +38,31 @@ impl From<Moment> for (u64, u32) {
     }
 }
 
+/// One request to the Messages API, and its response.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Call {
     /// An index into the trial's agents.
     pub agent: usize,
+    /// The model that the request named.
     pub model: CompactString,
+    /// When the request was sent.
     pub sent: Moment,
     /// When the response began.
     pub begun_ms: Option<u64>,
+    /// When the response ended.
     pub ended: Option<Moment>,
     /// Empty for a call that the API turned down, and for one whose usage is unknown.
     pub charges: Charges,
+    /// Where the token counts come from.
     pub count: Count,
     /// It asks for a summary of its agent's context, which is full.
     #[serde(skip_serializing_if = "is_default")]
     pub compaction: bool,
     /// `None` for an import: logs do not hold requests.
+    #[doc(hidden)]
     pub request: Option<Request>,
+    #[doc(hidden)]
     pub response: Option<Box<Response>>,
 }
 
@@ -65,7 +75,10 @@ pub enum Count {
     /// The token estimate and the cache model.
     Modelled,
     /// A replay of a changed request: what was recorded, plus an estimate of the difference.
-    Remetered { recorded: Box<Charges> },
+    Remetered {
+        /// The charges of the recorded call.
+        recorded: Box<Charges>,
+    },
     /// The usage was cut short, or is a placeholder.
     AtLeast,
     /// The call went out and no usage came back.
@@ -74,6 +87,7 @@ pub enum Count {
 }
 
 /// A request as its predecessor plus new blocks. [`super::Trial::blocks`] puts it together again.
+#[doc(hidden)]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Request {
@@ -85,10 +99,11 @@ pub struct Request {
     pub markers: Markers,
     pub settings: u64,
     #[serde(skip_serializing_if = "is_default")]
-    pub terms: Terms,
+    pub(crate) terms: Terms,
 }
 
 /// A response, with placeholders for the trial's folders and agent ids.
+#[doc(hidden)]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Response {
@@ -110,6 +125,7 @@ pub struct Response {
     pub broken: Option<Disconnect>,
 }
 
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Disconnect {
@@ -120,6 +136,7 @@ pub enum Disconnect {
 }
 
 /// A content block, and when it ended.
+#[doc(hidden)]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ResponseBlock {
     pub at: Moment,
@@ -130,6 +147,7 @@ pub struct ResponseBlock {
 }
 
 impl Call {
+    /// The sum of its charges' tokens.
     pub fn tokens(&self) -> Tokens {
         self.charges.iter().map(|charge| charge.tokens).sum()
     }
@@ -145,12 +163,12 @@ impl Call {
     }
 
     /// False for the entry in which an import keeps output that belongs to other calls.
-    pub fn is_request(&self) -> bool {
+    pub(crate) fn is_request(&self) -> bool {
         !self.charges.iter().any(|charge| charge.summed && charge.tokens.prompt() == 0)
     }
 
     /// Whether the API turned the request down for its size.
-    pub fn was_too_long(&self) -> bool {
+    pub(crate) fn was_too_long(&self) -> bool {
         self.response.as_ref().is_some_and(|response| {
             let message = response.message["error"]["message"].as_str().unwrap_or_default();
             response.status == 413 || message.starts_with(crate::api::wording::TOO_LONG)
@@ -163,8 +181,9 @@ impl Call {
     }
 }
 
+#[doc(hidden)]
 impl Response {
     pub fn text(&self) -> String {
-        self.content.iter().filter_map(|said| said.block["text"].as_str()).collect()
+        self.content.iter().filter_map(|content| content.block["text"].as_str()).collect()
     }
 }

@@ -10,7 +10,7 @@ use super::{Agent, Call, Trial};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Entry<T, A, C> {
+enum JournalEntry<T, A, C> {
     Trial(T),
     Agent(A),
     /// A call as it stands now, which replaces any earlier entry with its index.
@@ -26,20 +26,20 @@ pub struct Journal {
 impl Journal {
     pub(super) fn create(path: &Path, trial: &Trial) -> io::Result<Self> {
         let mut journal = Self { file: File::create(path)?, agents_written: 0 };
-        journal.append(Entry::Trial(trial))?;
+        journal.append(JournalEntry::Trial(trial))?;
         Ok(journal)
     }
 
     /// Writes a call down. This is done when it is sent, and again when it ends.
     pub fn note(&mut self, trial: &Trial, call: usize) -> io::Result<()> {
         for agent in &trial.agents[self.agents_written..] {
-            self.append(Entry::Agent(agent))?;
+            self.append(JournalEntry::Agent(agent))?;
             self.agents_written += 1;
         }
-        self.append(Entry::Call(call, &trial.calls[call]))
+        self.append(JournalEntry::Call(call, &trial.calls[call]))
     }
 
-    fn append(&mut self, entry: Entry<&Trial, &Agent, &Call>) -> io::Result<()> {
+    fn append(&mut self, entry: JournalEntry<&Trial, &Agent, &Call>) -> io::Result<()> {
         let mut line = serde_json::to_vec(&entry)?;
         line.push(b'\n');
         self.file.write_all(&line)
@@ -47,14 +47,14 @@ impl Journal {
 
     /// The interrupted trial that a journal describes. A last line can be half written.
     pub(super) fn recover(bytes: &[u8]) -> Option<Trial> {
-        let mut entries = serde_json::Deserializer::from_slice(bytes).into_iter::<Entry<Trial, Agent, Call>>();
-        let Ok(Entry::Trial(mut trial)) = entries.next()? else { return None };
+        let mut entries = serde_json::Deserializer::from_slice(bytes).into_iter::<JournalEntry<Trial, Agent, Call>>();
+        let Ok(JournalEntry::Trial(mut trial)) = entries.next()? else { return None };
         for entry in entries.map_while(Result::ok) {
             match entry {
-                Entry::Agent(agent) => trial.agents.push(agent),
-                Entry::Call(index, call) if index < trial.calls.len() => trial.calls[index] = call,
-                Entry::Call(_, call) => trial.calls.push(call),
-                Entry::Trial(_) => break,
+                JournalEntry::Agent(agent) => trial.agents.push(agent),
+                JournalEntry::Call(index, call) if index < trial.calls.len() => trial.calls[index] = call,
+                JournalEntry::Call(_, call) => trial.calls.push(call),
+                JournalEntry::Trial(_) => break,
             }
         }
         Some(trial)

@@ -5,10 +5,15 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{Provenance, Run};
+use crate::Error;
 
 impl Run {
     /// Reads one whole run, or every shard of one.
-    pub fn open_all(folders: &[impl AsRef<Path>]) -> Result<Self> {
+    pub fn open_all(folders: &[impl AsRef<Path>]) -> Result<Self, Error> {
+        Ok(Self::merge_shards(folders)?)
+    }
+
+    fn merge_shards(folders: &[impl AsRef<Path>]) -> Result<Self> {
         let mut parts = Vec::new();
         for folder in folders {
             parts.push((folder.as_ref().display(), Self::open(folder.as_ref())?));

@@ -1,21 +1,26 @@
 //! The one record that every backend produces, and runs of it on disk.
 
-mod call;
+pub(crate) mod call;
 mod identity;
 mod journal;
 mod merge;
 mod naming;
 mod queries;
-mod record;
-mod run;
+pub(crate) mod record;
+pub(crate) mod run;
 mod settings;
 mod store;
 
-pub use call::{Call, Count, Disconnect, Moment, Request, Response, ResponseBlock};
-pub use identity::{Identity, LogStart};
-pub use journal::Journal;
-pub use naming::{AgentNames, Spawn};
-pub use record::{Agent, COMMAND_FAILED, Check, Ending, Gap, ResultMessage, Role, Route, SubagentEnd, ToolCall, Trial};
-pub use run::{FORMAT, METHOD, Provenance, Run, Shard, Source};
-pub use settings::TrialSettings;
-pub use store::Store;
+pub use call::{Call, Count, Moment};
+pub(crate) use call::{Disconnect, Request, Response, ResponseBlock};
+pub(crate) use identity::{Identity, LogStart};
+pub(crate) use journal::Journal;
+pub(crate) use naming::{AgentNames, Spawn};
+pub use record::{Agent, Check, Ending, Gap, ResultMessage, Role, ToolCall, Trial};
+pub(crate) use record::{COMMAND_FAILED, Route, SubagentEnd};
+pub(crate) use run::{FORMAT, METHOD};
+pub use run::{Provenance, Run, Shard, Source};
+pub(crate) use settings::TrialSettings;
+pub(crate) use store::Store;
+
+pub use crate::api::{Charge, Tokens};

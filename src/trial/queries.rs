@@ -1,4 +1,4 @@
-//! What can be read off a trial.
+//! Queries on a trial: its status, cost, requests and answer.
 
 use jiff::SignedDuration;
 use jiff::civil::Date;
@@ -19,9 +19,9 @@ impl Trial {
         self.is_complete() && self.checks.iter().all(|check| check.passed)
     }
 
-    /// Whether it was stopped by its surroundings, which says nothing about its variant: by an interrupt, the budget,
-    /// the time limit, a CLI that died, or an API that would not serve a sound request.
-    pub fn failed_from_outside(&self) -> bool {
+    /// Whether it failed for a reason unrelated to its variant: an interrupt, the budget, the time limit, a crash of
+    /// the CLI, or an API error on a valid request.
+    pub(crate) fn failed_from_outside(&self) -> bool {
         let last_of_lead = self.calls.iter().rfind(|call| self.agents[call.agent].role == Role::Lead);
         let api_failed = last_of_lead.is_some_and(|call| call.failed() && !call.was_too_long());
         match &self.ending {
@@ -39,18 +39,19 @@ impl Trial {
     }
 
     /// Adds a remark for the trial's row, unless it is there already.
-    pub fn flag(&mut self, remark: String) {
+    pub(crate) fn flag(&mut self, remark: String) {
         if !self.flags.contains(&remark) {
             self.flags.push(remark);
         }
     }
 
     /// The day on which `call` was made, in UTC.
-    pub fn date_of(&self, call: &Call) -> Option<Date> {
+    pub(crate) fn date_of(&self, call: &Call) -> Option<Date> {
         let offset = SignedDuration::from_millis(call.sent.ms.try_into().ok()?);
         self.started?.checked_add(offset).ok().map(billing_day)
     }
 
+    /// What one of its calls cost, at the prices of the day on which it was made.
     pub fn cost_of(&self, call: &Call, prices: &Prices) -> Cost {
         let date = self.date_of(call);
         let counted: Cost = call.charges.iter().map(|charge| prices.cost(charge, date)).sum();
@@ -58,7 +59,7 @@ impl Trial {
     }
 
     /// Whether its calls are all of its spending.
-    pub fn has_every_call(&self) -> bool {
+    pub(crate) fn has_every_call(&self) -> bool {
         self.gaps.is_empty() && !self.agents.iter().any(|agent| agent.unseen)
     }
 
@@ -72,12 +73,14 @@ impl Trial {
         self.calls.iter().flat_map(|call| call.charges.iter().map(move |charge| (call, charge)))
     }
 
+    /// What all of its calls cost. It is a lower bound if any tokens were not counted.
     pub fn cost(&self, prices: &Prices) -> Cost {
         let counted = prices.total(self.charges().map(|(call, charge)| (charge, self.date_of(call))));
         if self.is_counted() { counted } else { counted + Cost::UNCOUNTED }
     }
 
     /// The blocks of a call's whole request, or none if the request was not seen.
+    #[doc(hidden)]
     pub fn blocks(&self, call: usize) -> Vec<&Block> {
         let mut blocks = Vec::new();
         let mut wanted = usize::MAX;
@@ -92,33 +95,34 @@ impl Trial {
     }
 
     /// The blocks that a call's request adds to the one it is based on.
+    #[doc(hidden)]
     pub fn new_blocks(&self, call: usize) -> &[Block] {
         self.calls[call].request.as_ref().map_or(&[], |request| &request.added)
     }
 
     /// The lead that `agent` works for, which can be itself.
-    pub fn root(&self, agent: usize) -> usize {
+    pub(crate) fn root(&self, agent: usize) -> usize {
         std::iter::successors(Some(agent), |&below| self.agents[below].parent).last().unwrap_or(agent)
     }
 
     /// How many spawns lie between `agent` and its lead.
-    pub fn depth(&self, agent: usize) -> usize {
+    pub(crate) fn depth(&self, agent: usize) -> usize {
         std::iter::successors(self.agents[agent].parent, |&above| self.agents[above].parent).count()
     }
 
     /// What a tool call was given, if its response is kept.
-    pub fn input_of(&self, tool: &ToolCall) -> Option<&Value> {
-        let mut blocks = self.calls[tool.call].response.as_ref()?.content.iter().map(|said| &said.block);
+    pub(crate) fn input_of(&self, tool: &ToolCall) -> Option<&Value> {
+        let mut blocks = self.calls[tool.call].response.as_ref()?.content.iter().map(|content| &content.block);
         blocks.find(|block| block["id"] == tool.id.as_str())?.get("input")
     }
 
     /// The concurrency cap, as the client's first refusal gives it.
-    pub fn cap_met(&self) -> Option<usize> {
+    pub(crate) fn cap_met(&self) -> Option<usize> {
         let mut facts = (0..self.calls.len()).flat_map(|call| self.new_blocks(call)).flat_map(|block| &block.facts);
         facts.find_map(|fact| if let Fact::Cap { places } = fact { Some(*places) } else { None })
     }
 
-    /// The lead's last words: the last result that has any, or else its last response.
+    /// The text of the last result message that has any, or else of the lead's last response.
     pub fn answer(&self) -> Option<String> {
         let result = self.results.iter().flatten().rfind(|result| !result.text.is_empty());
         result.map(|result| result.text.clone()).or_else(|| {

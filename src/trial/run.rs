@@ -15,8 +15,10 @@ pub const FORMAT: u32 = 1;
 /// of an unchanged scenario, so that `check` does not blame the scenario. A file without one is of revision 0.
 pub const METHOD: u32 = 1;
 
+/// The trials of one scenario or import.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Run {
+    /// Where the trials come from.
     pub provenance: Provenance,
     /// In the order of the variants, then of their numbers.
     pub trials: Vec<Trial>,
@@ -26,8 +28,10 @@ pub struct Run {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Provenance {
+    /// The backend, or `import`.
     pub source: Source,
-    /// The [`METHOD`] of the agentfare that ran it.
+    /// The `METHOD` of the agentfare that ran it.
+    #[doc(hidden)]
     #[serde(skip_serializing_if = "is_default")]
     pub method: u32,
     /// The scenario's name.
@@ -50,10 +54,13 @@ pub struct Provenance {
     pub variants: Vec<String>,
     /// How many trials of each variant were asked for, over all shards.
     pub trials: u32,
+    /// The part of the trials that this run has, if it does not have all.
     #[serde(skip_serializing_if = "is_default")]
     pub shard: Option<Shard>,
     /// One hash of the whole identity. Only shards of the same plan can be merged.
+    #[doc(hidden)]
     pub plan: u64,
+    #[doc(hidden)]
     #[serde(skip_serializing_if = "is_default")]
     pub identity: Identity,
     /// What checking the key's models cost. It counts towards the budget, but towards no row.
@@ -61,14 +68,20 @@ pub struct Provenance {
     pub preflight: Vec<Charge>,
 }
 
+/// What produced a run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Source {
+    /// The script behind a model of the CLI.
     #[default]
     Sim,
+    /// The script behind the real CLI.
     Mock,
+    /// A recording behind the real CLI.
     Replay,
+    /// The real API.
     Live,
+    /// Logs and transcripts.
     Import,
 }
 
@@ -95,12 +108,13 @@ impl Provenance {
 pub struct Shard {
     /// From 1.
     pub index: u32,
+    /// How many shards there are.
     pub count: u32,
 }
 
 impl Shard {
     /// Whether this shard does the unit of work at `position`, counted from 0.
-    pub fn takes(self, position: usize) -> bool {
+    pub(crate) fn takes(self, position: usize) -> bool {
         position % self.count as usize + 1 == self.index as usize
     }
 }
@@ -122,8 +136,14 @@ impl fmt::Display for Shard {
 }
 
 impl Run {
+    /// Every trial of `variant`, failed attempts included.
     pub fn trials_of<'a>(&'a self, variant: &'a str) -> impl Iterator<Item = &'a Trial> + Clone {
         self.trials.iter().filter(move |trial| trial.variant == variant)
+    }
+
+    /// The trials of `variant` that ran to their own end. Only these count in means and can be replayed.
+    pub fn complete_trials_of<'a>(&'a self, variant: &'a str) -> impl Iterator<Item = &'a Trial> + Clone {
+        self.trials_of(variant).filter(|trial| trial.is_complete())
     }
 
     /// Each trial as it last ended. A resumed run also holds earlier attempts.
@@ -132,14 +152,14 @@ impl Run {
     }
 
     /// Whether every trial that it was to have is complete.
-    pub fn is_finished(&self) -> bool {
+    pub(crate) fn is_finished(&self) -> bool {
         let Provenance { variants, trials, shard, .. } = &self.provenance;
         let planned =
             (0..variants.len() * *trials as usize).filter(|&unit| shard.is_none_or(|shard| shard.takes(unit)));
         self.trials.iter().filter(|trial| trial.is_complete()).count() >= planned.count()
     }
 
-    pub fn ensure_replayable(&self) -> anyhow::Result<()> {
+    pub(crate) fn ensure_replayable(&self) -> anyhow::Result<()> {
         let origin = self.provenance.origin();
         anyhow::ensure!(
             matches!(origin, Source::Mock | Source::Live),
@@ -149,7 +169,7 @@ impl Run {
     }
 
     /// Puts the trials in the order of the variants, then of their numbers.
-    pub fn sort(&mut self) {
+    pub(crate) fn sort(&mut self) {
         let variants = self.provenance.variants.iter();
         let places: rustc_hash::FxHashMap<&str, usize> = variants.map(String::as_str).zip(0..).collect();
         self.trials.sort_by_cached_key(|trial| (places.get(trial.variant.as_str()).copied(), trial.number));

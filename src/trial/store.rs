@@ -10,6 +10,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::{FORMAT, Journal, Provenance, Run, Trial};
+use crate::Error;
 use crate::fs::write_atomically;
 
 const HEADER: &str = "run.json";
@@ -61,11 +62,11 @@ impl Store {
             "{} already holds a run, which is never overwritten: name a new folder",
             folder.display()
         );
-        store.describe(provenance)?;
+        store.write_header(provenance)?;
         Ok(store)
     }
 
-    pub fn describe(&self, provenance: &Provenance) -> Result<()> {
+    pub fn write_header(&self, provenance: &Provenance) -> Result<()> {
         let mut text = serde_json::to_vec_pretty(&Header { format: FORMAT, provenance })?;
         text.push(b'\n');
         write_atomically(&self.folder.join(HEADER), &text)
@@ -96,7 +97,7 @@ impl Store {
         Ok(())
     }
 
-    /// Shows `change` each stored trial, and stores again those for which it returns true.
+    /// Calls `change` on each stored trial, and stores again those for which it returns true.
     pub fn rewrite_trials(&self, change: impl Fn(&mut Trial) -> bool) -> Result<()> {
         for (slot, path) in trial_files(&self.folder)? {
             if let Some(mut trial) = read_trial(&path)?
@@ -122,12 +123,16 @@ impl Store {
 
 impl Run {
     /// Whether `folder` is that of a run.
-    pub fn is_at(folder: &Path) -> bool {
+    pub(crate) fn is_at(folder: &Path) -> bool {
         folder.join(HEADER).is_file() && folder.join(TRIALS).is_dir()
     }
 
     /// Reads a run folder. A trial that was cut off is read from its journal, as interrupted.
-    pub fn open(folder: &Path) -> Result<Self> {
+    pub fn open(folder: &Path) -> Result<Self, Error> {
+        Ok(Self::read(folder)?)
+    }
+
+    fn read(folder: &Path) -> Result<Self> {
         let shown = folder.display();
         let header = read_inside(&folder.join(HEADER)).with_context(|| format!("{shown} is not a run folder"))?;
         let damaged = || format!("{} is damaged", folder.join(HEADER).display());

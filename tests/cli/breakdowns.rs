@@ -1,9 +1,8 @@
 //! Where the money and the time went.
 
-use agentfare::analysis::{Breakdown, Cause, CriticalPath, causes};
-use agentfare::api::{Charge, Fact, Outcome, Tokens};
+use agentfare::internals::{Breakdown, Cause, CriticalPath, Fact, Outcome, causes};
 use agentfare::pricing::Prices;
-use agentfare::trial::{Moment, Role, Trial};
+use agentfare::trial::{Charge, Moment, Role, Tokens, Trial};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use rust_decimal::Decimal;
@@ -78,7 +77,7 @@ fn only_the_background_pays_for_wake_ups_and_receipts() {
         assert!(cost_of(&foreground, cause).is_zero());
         assert!(cost_of(&background, cause) > millionths(2000));
     }
-    for cause in [Cause::LeadPrompt, Cause::SubagentSetup, Cause::CacheMisses, Cause::Untold] {
+    for cause in [Cause::LeadPrompt, Cause::SubagentSetup, Cause::CacheMisses, Cause::Unattributed] {
         assert!((cost_of(&foreground, cause) - cost_of(&background, cause)).abs() < millionths(10), "{cause:?}");
     }
 }

@@ -3,8 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use agentfare::api::Tokens;
-use agentfare::trial::Count;
+use agentfare::trial::{Count, Tokens};
 use serde_json::json;
 
 use crate::desk::{Desk, alone, trials};

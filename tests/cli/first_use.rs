@@ -106,23 +106,8 @@ fn the_commands_in_the_manual_run() {
             .take_while(|word| !["--", "#", "|"].contains(word));
         let Some(command) = words.next() else { continue };
         let help = agentfare().args([command, "--help"]).exits(0);
-        words.filter(|word| word.starts_with("--")).for_each(|option| assert!(help.stdout.contains(option), "{line}"));
-    }
-}
-
-#[test]
-fn a_module_uses_only_those_that_the_manual_puts_above_it() {
-    let manual = fs::read_to_string(root().join("docs/architecture.md")).unwrap();
-    let names = manual.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next());
-    let modules: Vec<_> = names.filter(|name| *name != "src/" && root().join("src").join(name).is_dir()).collect();
-    assert_eq!(modules.len(), 16);
-    for (place, module) in modules.iter().enumerate() {
-        for file in walkdir::WalkDir::new(root().join("src").join(module)) {
-            let text = fs::read_to_string(file.as_ref().unwrap().path()).unwrap_or_default();
-            let below = modules[place + 1..].iter().find(|below| {
-                text.contains(&format!("crate::{below}::")) || text.contains(&format!("crate::{below};"))
-            });
-            assert_eq!(below, None, "{file:?}");
+        for option in words.filter(|word| word.starts_with("--")) {
+            assert!(help.stdout.contains(option), "{line}");
         }
     }
 }

@@ -3,9 +3,9 @@
 
 use std::fs;
 
-use agentfare::api::{Assembler, Progress, Reader, emit};
+use agentfare::internals::report::{self, Format};
+use agentfare::internals::{Assembler, Progress, Reader, emit};
 use agentfare::pricing::Prices;
-use agentfare::report::{self, Format};
 use agentfare::trial::Run;
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -139,7 +139,7 @@ proptest! {
             prop_assert!(serde_json::from_str::<Value>(&report::render(&run, prices, Format::Json)).is_ok());
             report::render(&run, prices, Format::Table);
             report::chart::files(&report::Report::new(&run, prices));
-            agentfare::check::compare(&run, &run, prices);
+            agentfare::internals::compare(&run, &run, prices);
         }
     }
 }

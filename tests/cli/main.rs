@@ -1,5 +1,6 @@
 //! Behaviour, tested through the binary and the real CLI.
 
+mod architecture;
 mod breakdowns;
 mod budget;
 mod check;
@@ -11,11 +12,12 @@ mod first_use;
 mod fuzz;
 mod import;
 mod input;
+mod library;
 mod live;
-mod meter;
 mod method;
 mod names;
 mod preflight;
+mod profile;
 mod replay;
 mod report;
 mod requests;
@@ -23,7 +25,6 @@ mod resume;
 mod run;
 mod scenarios;
 mod serve;
-mod statistics;
 mod support;
 mod sweep;
 mod synthetic;

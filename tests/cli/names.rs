@@ -162,7 +162,7 @@ fn a_stored_profile_that_lacks_a_frame_or_is_of_another_method_is_refused() {
         cache.write("agentfare/profile-2.1.999.json", profile.to_string());
         run(&folder, &[]).env("XDG_CACHE_HOME", &*cache).args(["--claude", "2.1.999"]).exits(code)
     };
-    profile["method"] = agentfare::trial::METHOD.into();
+    profile["method"] = agentfare::internals::METHOD.into();
     run(&profile, 0);
     profile["shapes"][0]["frames"].as_object_mut().unwrap().remove("agent_tool").unwrap();
     run(&profile, 2).says("is incomplete").says("agentfare profile --claude 2.1.999");

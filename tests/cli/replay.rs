@@ -104,7 +104,7 @@ fn tools_really_run_in_the_replays_own_folder() {
         }
     });
     assert!(serde_json::to_string(&trials(&desk.run())[0]).unwrap().contains("${agentfare:workspace}"));
-    assert_eq!(trials(&desk.run())[0].tools[1].outcome, Some(agentfare::api::Outcome::Done));
+    assert_eq!(trials(&desk.run())[0].tools[1].outcome, Some(agentfare::internals::Outcome::Done));
     replay(&desk).exits(0);
     replay(&desk).arg("--set=env.SHUT=missing").exits(1).says("expected: its result").says("arrived:  an error");
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use agentfare::report::formats::{TABLES, names};
+use agentfare::internals::report::formats::{TABLES, names};
 use agentfare::trial::{Check, Count, Ending, Provenance, Run, Shard, Source, Trial};
 use serde_json::json;
 use tempfile::{TempDir, tempdir};

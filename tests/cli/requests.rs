@@ -1,7 +1,6 @@
 //! What `mock` bills for the less common parts of a request.
 
-use agentfare::api::Charge;
-use agentfare::trial::Run;
+use agentfare::trial::{Charge, Run};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use std::path::Path;
 
-use agentfare::check::find_scenarios;
+use agentfare::internals::find_scenarios;
 use serde_json::json;
 
 use crate::support::{Exits, Folder, NEW, OLD, Ran, agentfare, claude, mock, root};
@@ -143,7 +143,7 @@ fn calls_in_flight_end_as_recorded_when_the_cli_stops_at_its_budget_a_step_soone
         // A step that the CLI will not take, just before its last result.
         let mut trial = agentfare::trial::Run::open(run).unwrap().trials.remove(0);
         let (at, tool) = (trial.tools.last().unwrap().ended.unwrap(), trial.tools[0].id.clone());
-        trial.notices.push(agentfare::trial::SubagentEnd { agent: 1, tool, at });
+        trial.notices.push(agentfare::internals::SubagentEnd { agent: 1, tool, at });
         run.write("trials/0001.json", serde_json::to_vec(&trial).unwrap());
     });
 }

@@ -83,8 +83,8 @@ impl Exits for Command {
 
 /// The path of a CLI version, which is fetched through npm the first time.
 pub fn claude(version: &str) -> PathBuf {
-    let wanted = agentfare::claude::CliChoice::Version(version.to_owned());
-    agentfare::claude::ClaudeCli::if_there(&wanted, |_| {}).unwrap().unwrap().path
+    let wanted = agentfare::runner::CliChoice::Version(version.to_owned());
+    agentfare::internals::ClaudeCli::if_there(&wanted, |_| {}).unwrap().unwrap().path
 }
 
 /// `agentfare run SCENARIO --backend mock --format json` on a CLI version.

@@ -4,7 +4,9 @@ use std::fs;
 
 use serde_json::json;
 
+use crate::desk::ask;
 use crate::support::{Exits, Folder, NEW, OLD, agentfare, claude};
+use crate::upstream::{KEY, Upstream, says};
 
 const SIZE: &str = "mcp.docs.result_tokens";
 
@@ -156,4 +158,25 @@ fn what_a_sweep_remembers_from_point_to_point_changes_no_figure() {
 #[test]
 fn a_key_that_every_variant_overrides_cannot_be_swept() {
     agentfare().args(["sweep", "scenarios/orders", "--set=subagents=none,background"]).exits(2).says("changes nothing");
+}
+
+#[test]
+fn the_points_of_a_live_sweep_share_one_budget() {
+    // Each point makes one call of about two cents, so any one of them fits the budget and all twenty do not.
+    let (folder, upstream) = (
+        Folder::with_scenario("command = 'sh \"$AGENTFARE_SCENARIO/agent.sh\"'"),
+        Upstream::start(|_| says("Twelve.")),
+    );
+    folder.write("agent.sh", ask(&"the ".repeat(6000)) + " -f");
+    claude(NEW);
+    let mut sweep = agentfare();
+    sweep.env("ANTHROPIC_API_KEY", KEY).current_dir(&folder).args(["sweep", ".", "--set=max_turns=1..20"]);
+    sweep.args(["--backend=live", "--budget=0.10", "--claude", NEW, "--upstream", &upstream.url]);
+    sweep.exits(3).says("The budget is reached");
+    let calls = upstream.calls().len();
+    assert!((2..20).contains(&calls), "{calls} calls");
+    assert!(upstream.bill() <= 0.10 + upstream.dearest_call(), "{}", upstream.bill());
+    // Running it again with the same budget counts what the first command spent.
+    sweep.exits(3);
+    assert_eq!(upstream.calls().len(), calls);
 }

@@ -3,9 +3,10 @@
 
 use std::path::Path;
 
-use agentfare::api::{Block, BlockKind, Charge, Fact, Marker, Outcome, Size, Tokens, hash};
+use agentfare::internals::{
+    Block, BlockKind, Cache, Fact, Marker, Meter, Outcome, Prefix, Request, Response, ResponseBlock, Size, hash,
+};
 use agentfare::pricing::Prices;
-use agentfare::tokens::{Cache, Meter, Prefix};
 use agentfare::trial::*;
 use serde_json::json;
 

@@ -1,6 +1,6 @@
 //! What `src/wire/wording.rs` assumes about the CLI's words, and the hooks that tell whether a tool ran.
 
-use agentfare::api::{BlockKind, Fact, Outcome, label};
+use agentfare::internals::{BlockKind, Fact, Outcome, label};
 use serde_json::json;
 
 use crate::desk::trials;

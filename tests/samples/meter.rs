@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::io::Read;
 
-use agentfare::api::{Assembler, Reader, RequestView, Size, Tokens, Usage, chain};
+use agentfare::internals::{Assembler, Cache, Meter, Prefix, Reader, RequestView, Size, Usage, chain};
 use agentfare::pricing::Prices;
-use agentfare::tokens::{Cache, Meter, Prefix};
+use agentfare::trial::Tokens;
 use serde_json::Value;
 
 use crate::sample;

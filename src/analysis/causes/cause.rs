@@ -15,7 +15,7 @@ pub enum Cause {
     CacheMisses,
     BrokenCalls,
     SideCalls,
-    Untold,
+    Unattributed,
 }
 
 /// An amount for each cause, indexed by `cause as usize`.
@@ -35,18 +35,18 @@ impl Cause {
         Self::CacheMisses,
         Self::BrokenCalls,
         Self::SideCalls,
-        Self::Untold,
+        Self::Unattributed,
     ];
 
     pub fn name(self) -> &'static str {
-        self.words().0
+        self.name_and_meaning().0
     }
 
     pub fn meaning(self) -> &'static str {
-        self.words().1
+        self.name_and_meaning().1
     }
 
-    fn words(self) -> (&'static str, &'static str) {
+    fn name_and_meaning(self) -> (&'static str, &'static str) {
         match self {
             Self::LeadPrompt => (
                 "lead's prompt",
@@ -70,7 +70,7 @@ impl Cause {
             }
             Self::BrokenCalls => ("broken calls", "calls that were billed although their stream broke"),
             Self::SideCalls => ("side calls", "the client's own calls, such as titles and compaction"),
-            Self::Untold => ("not told", "tokens that the log gives only as a sum"),
+            Self::Unattributed => ("not told", "tokens that the log gives only as a sum"),
         }
     }
 

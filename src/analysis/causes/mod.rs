@@ -1,7 +1,7 @@
 //! Why a trial cost what it did. Every billed token goes to one cause, so the causes add up exactly.
 
 mod cause;
-mod reading;
+mod classifier;
 
 use std::ops::Range;
 
@@ -9,7 +9,7 @@ use rust_decimal::Decimal;
 
 pub use cause::{ByCause, Cause};
 
-use self::reading::CauseClassifier;
+use self::classifier::CauseClassifier;
 use super::layout::{Layout, allocate, input_buckets};
 use crate::api::{BlockKind, Tokens};
 use crate::pricing::{Prices, Rates};
@@ -18,24 +18,28 @@ use crate::trial::{Role, Trial};
 
 /// The priced part of a trial's cost, by cause.
 pub fn causes(trial: &Trial, prices: &Prices) -> ByCause<Decimal> {
-    let reading = CauseClassifier::of(trial);
-    let mut histories: Vec<History> = trial.agents.iter().map(|_| History::default()).collect();
+    let classifier = CauseClassifier::of(trial);
+    let mut latest_requests: Vec<RequestCauses> = trial.agents.iter().map(|_| RequestCauses::default()).collect();
     let mut bill = Bill::default();
     for (index, call) in trial.calls.iter().enumerate() {
-        let (agent, purpose) = (&trial.agents[call.agent], reading.calls[index]);
-        let history = &mut histories[call.agent];
+        let (agent, purpose) = (&trial.agents[call.agent], classifier.calls[index]);
+        let latest = &mut latest_requests[call.agent];
         if !call.compaction {
-            history.advance(trial, index, &reading, prices);
+            latest.advance(trial, index, &classifier, prices);
         }
         let mut earlier = purpose.previous.and_then(|previous| trial.calls[previous].charges.last());
         for charge in &call.charges {
             let Some(rates) = prices.rates(charge, trial.date_of(call)) else { continue };
-            let whole = match () {
-                () if agent.role == Role::Side || call.compaction => Some(Cause::SideCalls),
-                () if charge.summed => Some(Cause::Untold),
-                () if agent.failed && agent.role.is_subagent() => Some(Cause::FailedSpawns),
-                () if call.failed() => Some(Cause::BrokenCalls),
-                () => None,
+            let whole = if agent.role == Role::Side || call.compaction {
+                Some(Cause::SideCalls)
+            } else if charge.summed {
+                Some(Cause::Unattributed)
+            } else if agent.failed && agent.role.is_subagent() {
+                Some(Cause::FailedSpawns)
+            } else if call.failed() {
+                Some(Cause::BrokenCalls)
+            } else {
+                None
             };
             if let Some(cause) = whole {
                 bill.add(cause, prices.cost(charge, trial.date_of(call)).known);
@@ -45,9 +49,9 @@ pub fn causes(trial: &Trial, prices: &Prices) -> ByCause<Decimal> {
             let cached = earlier.map(|earlier| earlier.tokens).filter(|old| old.prompt() <= charge.tokens.prompt());
             let cached = cached.map_or(0, |old| old.prompt() - old.input);
             bill.input(charge.tokens, cached, &rates, |billed| {
-                history.weights(billed, charge.tokens.prompt(), purpose.is_wake_up())
+                latest.weights(billed, charge.tokens.prompt(), purpose.is_wake_up())
             });
-            bill.share(charge.tokens.output, rates[1], reading.written(index));
+            bill.share(charge.tokens.output, rates[1], classifier.output_weights(index));
             bill.add(Cause::Work, prices.server_tools(charge));
             earlier = Some(charge);
         }
@@ -57,21 +61,21 @@ pub fn causes(trial: &Trial, prices: &Prices) -> ByCause<Decimal> {
 
 /// One agent's latest request.
 #[derive(Default)]
-struct History {
+struct RequestCauses {
     layout: Layout,
     call: Option<usize>,
-    /// How many stretches it had in its last call that went through.
+    /// How many segments its last successful request had.
     old: usize,
     /// How many blocks a fork began with.
     inherited: usize,
 }
 
-impl History {
-    fn advance(&mut self, trial: &Trial, index: usize, reading: &CauseClassifier, prices: &Prices) {
+impl RequestCauses {
+    fn advance(&mut self, trial: &Trial, index: usize, classifier: &CauseClassifier, prices: &Prices) {
         let call = &trial.calls[index];
         let role = trial.agents[call.agent].role;
         let last = self.call.replace(index);
-        if last == reading.calls[index].previous {
+        if last == classifier.calls[index].previous {
             self.old = self.layout.len();
         }
         let Some(request) = &call.request else {
@@ -98,7 +102,7 @@ impl History {
             let place = self.layout.len();
             let cause = match place < self.inherited {
                 true => Cause::Inherited,
-                false => reading.sent(block, role, place >= self.old && reading.follows_a_wait(index)),
+                false => classifier.input_cause(block, role, place >= self.old && classifier.follows_a_wait(index)),
             };
             self.layout.push(cause as usize, meter.block(place, block));
         }
@@ -107,9 +111,9 @@ impl History {
     /// Weights for the tokens `billed` of a request of `prompt` real tokens, to which the estimate is scaled.
     fn weights(&self, billed: Range<u64>, prompt: u64, wake_up: bool) -> ByCause<u64> {
         let Range { start: from, end: to } = self.layout.scaled(billed, prompt);
-        let news = if wake_up { self.layout.start_of(self.old).clamp(from, to) } else { from };
-        let mut weights = Cause::ALL.map(|cause| self.layout.between(cause as usize, &(news..to)));
-        weights[Cause::WakeUps as usize] += news - from;
+        let new_from = if wake_up { self.layout.start_of(self.old).clamp(from, to) } else { from };
+        let mut weights = Cause::ALL.map(|cause| self.layout.between(cause as usize, &(new_from..to)));
+        weights[Cause::WakeUps as usize] += new_from - from;
         weights
     }
 }
@@ -138,7 +142,7 @@ impl Bill {
 
     fn share(&mut self, tokens: u64, rate: Decimal, weights: ByCause<u64>) {
         if !allocate(&mut self.0, tokens, rate, &weights) {
-            self.add(Cause::Untold, rate.saturating_mul(tokens.into()));
+            self.add(Cause::Unattributed, rate.saturating_mul(tokens.into()));
         }
     }
 }

@@ -3,7 +3,7 @@
 use plotters::prelude::*;
 use rust_decimal::prelude::ToPrimitive;
 
-use super::{INK, axes, colour, draw, fit, font, legend, legend_height, mesh, quantity, text_width, tick};
+use super::{FOREGROUND, axes, axis_title, colour, draw, fit, font, legend, legend_height, mesh, text_width, tick};
 use crate::analysis::{Breakdown, Cause};
 use crate::report::Report;
 
@@ -26,13 +26,13 @@ pub fn causes(report: &Report, width: u32) -> Option<String> {
         mesh(&mut chart.configure_mesh())
             .disable_mesh()
             .x_labels(width as usize / 80)
-            .x_desc(quantity("cost", report.run.provenance.is_modelled()))
+            .x_desc(axis_title("cost", report.run.provenance.is_modelled()))
             .x_label_formatter(&|usd| format!("${}", tick(usd)))
             .draw()?;
         for (place, (row, amounts)) in bars.iter().rev().enumerate() {
             let (floor, total) = (place as f64, format!(": {}", row.cost()));
             let name = fit(row.variant, width - 40 - text_width(&total));
-            canvas.draw_text(&(name + &total), &font(&INK), chart.backend_coord(&(0.0, floor + 0.84)))?;
+            canvas.draw_text(&(name + &total), &font(&FOREGROUND), chart.backend_coord(&(0.0, floor + 0.84)))?;
             let mut start = 0.0;
             for (cause, amount) in amounts.iter().enumerate().filter(|(_, amount)| **amount > 0.0) {
                 let corners = [(start, floor + 0.62), (start + amount, floor + 0.16)];

@@ -2,13 +2,13 @@
 
 use plotters::prelude::*;
 
-use super::{axes, colour, draw, legend, legend_height, mesh, quantity, tick};
+use super::{axes, axis_title, colour, draw, legend, legend_height, mesh, tick};
 use crate::analysis::is_timed;
 use crate::report::Report;
 use crate::trial::{Call, Role};
 
 /// A line of more points than this has more than the chart has pixels.
-const MOST_POINTS: usize = 400;
+const MAX_POINTS: usize = 400;
 
 pub fn context(report: &Report, width: u32) -> Option<String> {
     let rows = report.featured().0.into_iter().map(|at| &report.rows[at]).enumerate();
@@ -26,7 +26,7 @@ pub fn context(report: &Report, width: u32) -> Option<String> {
         if !points.is_empty() {
             entries.push((trial.variant.as_str(), colour));
             lines.push((
-                Vec::from_iter(points.iter().rev().step_by(points.len().div_ceil(MOST_POINTS)).copied()),
+                Vec::from_iter(points.iter().rev().step_by(points.len().div_ceil(MAX_POINTS)).copied()),
                 colour,
             ));
         }
@@ -36,7 +36,7 @@ pub fn context(report: &Report, width: u32) -> Option<String> {
         let below = legend(canvas, &entries)?;
         let mut chart = axes(&below, 64, most)?;
         mesh(&mut chart.configure_mesh())
-            .x_desc(quantity(if timed { "seconds" } else { "the lead's calls" }, report.run.provenance.is_modelled()))
+            .x_desc(axis_title(if timed { "seconds" } else { "the lead's calls" }, report.run.provenance.is_modelled()))
             .y_desc("tokens in the lead's context")
             .x_label_formatter(&tick)
             .y_label_formatter(&tick)

@@ -2,12 +2,12 @@
 
 use plotters::prelude::*;
 
-use super::{GRID, PAPER, axes, colour, draw, legend, legend_height, mesh, quantity, tick};
+use super::{BACKGROUND, GRID, axes, axis_title, colour, draw, legend, legend_height, mesh, tick};
 use crate::analysis::Measure;
 use crate::report::Report;
 
 /// More dots than this show no more of a variant's spread.
-const MOST_DOTS: usize = 100;
+const MAX_DOTS: usize = 100;
 
 pub fn cost_and_time(report: &Report, width: u32) -> Option<String> {
     let (mut entries, mut series) = (Vec::new(), Vec::new());
@@ -18,10 +18,10 @@ pub fn cost_and_time(report: &Report, width: u32) -> Option<String> {
         };
         let dots = row
             .complete()
-            .filter_map(|scored| Measure::Time.of(&scored.metrics).zip(Measure::Cost.of(&scored.metrics)));
+            .filter_map(|measured| Measure::Time.of(&measured.metrics).zip(Measure::Cost.of(&measured.metrics)));
         let remark = if row.passed() < row.trials.len() { " (not all passed)" } else { "" };
         entries.push((format!("{}{remark}", row.variant), colour(place)));
-        series.push((time, cost, dots.take(MOST_DOTS.min(cost.count)).collect::<Vec<_>>(), colour(place)));
+        series.push((time, cost, dots.take(MAX_DOTS.min(cost.count)).collect::<Vec<_>>(), colour(place)));
     }
     let most =
         series.iter().map(|(time, cost, ..)| (time.max, cost.max)).reduce(|a, b| (a.0.max(b.0), a.1.max(b.1)))?;
@@ -29,8 +29,8 @@ pub fn cost_and_time(report: &Report, width: u32) -> Option<String> {
         let below = legend(canvas, &entries)?;
         let mut chart = axes(&below, 76, most)?;
         mesh(&mut chart.configure_mesh())
-            .x_desc(quantity("seconds", report.run.provenance.is_modelled()))
-            .y_desc(quantity("cost", report.run.provenance.is_modelled()))
+            .x_desc(axis_title("seconds", report.run.provenance.is_modelled()))
+            .y_desc(axis_title("cost", report.run.provenance.is_modelled()))
             .x_label_formatter(&tick)
             .y_label_formatter(&|usd| format!("${}", tick(usd)))
             .draw()?;
@@ -43,7 +43,10 @@ pub fn cost_and_time(report: &Report, width: u32) -> Option<String> {
             chart
                 .draw_series(across.into_iter().chain(up).map(|line| PathElement::new(line, colour.stroke_width(2))))?;
             let mean = (time.mean, cost.mean);
-            chart.draw_series([Circle::new(mean, 6, colour.filled()), Circle::new(mean, 6, PAPER.stroke_width(1))])?;
+            chart.draw_series([
+                Circle::new(mean, 6, colour.filled()),
+                Circle::new(mean, 6, BACKGROUND.stroke_width(1)),
+            ])?;
         }
         Ok(())
     }))

@@ -11,8 +11,8 @@ pub use causes::causes;
 pub use context::context;
 pub use cost_and_time::cost_and_time;
 pub use style::{
-    Canvas, Drawn, GRID, INK, MUTED, NARROW, PAPER, WIDE, axes, colour, draw, fit, font, legend, legend_height, mesh,
-    text_width, tick,
+    BACKGROUND, Canvas, Drawn, FOREGROUND, GRID, MUTED, NARROW, WIDE, axes, axis_title, colour, draw, fit, font,
+    legend, legend_height, mesh, text_width, tick,
 };
 pub use sweep::sweep;
 pub use timeline::timeline;
@@ -30,12 +30,7 @@ pub fn files(report: &Report) -> Vec<(String, String)> {
         let row = &report.rows[at];
         let safe = |letter: char| if letter.is_alphanumeric() { letter } else { '-' };
         let name = format!("timeline-{}-{}", at + 1, String::from_iter(row.variant.chars().take(40).map(safe)));
-        charts.push((name, row.typical().and_then(|scored| timeline(scored.trial, WIDE))));
+        charts.push((name, row.typical().and_then(|measured| timeline(measured.trial, WIDE))));
     }
     charts.into_iter().filter_map(|(name, svg)| Some((name + ".svg", svg?))).collect()
-}
-
-/// An axis's name. A chart is passed around without its table, so it says itself when it is modelled.
-fn quantity(name: &str, modelled: bool) -> String {
-    if modelled { format!("{name} (modelled)") } else { name.to_owned() }
 }

@@ -13,17 +13,18 @@ use crate::report::text::{plain, shorten};
 pub type Canvas<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 pub type Drawn<T = ()> = Result<T, DrawingAreaErrorKind<std::io::Error>>;
 
-/// The width of a chart on a desk or in a file, in pixels.
+/// The width of a chart on a desktop screen or in a file, in pixels.
 pub const WIDE: u32 = 760;
 /// The width of a chart on a phone.
 pub const NARROW: u32 = 360;
 
 // The style sheet swaps these four in dark mode. The colours of series read on both.
-pub const INK: RGBColor = RGBColor(0x1F, 0x23, 0x28);
+pub const FOREGROUND: RGBColor = RGBColor(0x1F, 0x23, 0x28);
 pub const MUTED: RGBColor = RGBColor(0x59, 0x63, 0x6E);
 pub const GRID: RGBColor = RGBColor(0xDD, 0xE1, 0xE6);
-pub const PAPER: RGBColor = RGBColor(0xFF, 0xFF, 0xFF);
-const DARK: [(RGBColor, &str); 4] = [(INK, "#E6EDF3"), (MUTED, "#9DA7B3"), (GRID, "#333B45"), (PAPER, "#0D1117")];
+pub const BACKGROUND: RGBColor = RGBColor(0xFF, 0xFF, 0xFF);
+const DARK: [(RGBColor, &str); 4] =
+    [(FOREGROUND, "#E6EDF3"), (MUTED, "#9DA7B3"), (GRID, "#333B45"), (BACKGROUND, "#0D1117")];
 
 /// The first six are Paul Tol's "vibrant" colours, which colour-blind readers can tell apart.
 const SERIES: [u32; 13] = [
@@ -64,7 +65,7 @@ pub fn fit(text: &str, pixels: u32) -> String {
 pub fn draw(title: &str, size: (u32, u32), paint: impl FnOnce(&Canvas) -> Drawn) -> String {
     let mut svg = String::new();
     let canvas = SVGBackend::with_string(&mut svg, size).into_drawing_area();
-    canvas.fill(&PAPER).and_then(|()| paint(&canvas)).expect("drawing into memory cannot fail");
+    canvas.fill(&BACKGROUND).and_then(|()| paint(&canvas)).expect("drawing into memory cannot fail");
     drop(canvas);
 
     let swap = |(RGBColor(red, green, blue), dark): (RGBColor, &str)| {
@@ -121,7 +122,7 @@ pub fn legend<'a>(canvas: &Canvas<'a>, entries: &[(impl AsRef<str>, RGBColor)]) 
     for ((name, (x, y)), (_, colour)) in flow(entries.iter().map(|(name, _)| name.as_ref()), width).iter().zip(entries)
     {
         canvas.draw(&Rectangle::new([(*x, y - 5), (x + 11, y + 6)], colour.filled()))?;
-        canvas.draw_text(name, &font(&INK), (x + SWATCH, *y))?;
+        canvas.draw_text(name, &font(&FOREGROUND), (x + SWATCH, *y))?;
     }
     Ok(canvas.margin(legend_height(entries, width), 0, 0, 0))
 }
@@ -151,4 +152,9 @@ pub fn tick(value: &f64) -> String {
         1e3.. => format!("{}k", (value / 10.0).round() / 100.0),
         _ => format!("{}", (value * 1e7).round() / 1e7),
     }
+}
+
+/// An axis title. Charts are shared without their tables, so the title marks modelled figures.
+pub fn axis_title(name: &str, modelled: bool) -> String {
+    if modelled { format!("{name} (modelled)") } else { name.to_owned() }
 }

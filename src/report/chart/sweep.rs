@@ -4,9 +4,12 @@ use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
 use rust_decimal::prelude::ToPrimitive;
 
-use super::{Canvas, Drawn, GRID, INK, WIDE, colour, draw, fit, font, legend, legend_height, mesh, quantity, tick};
+use super::{
+    Canvas, Drawn, FOREGROUND, GRID, WIDE, axis_title, colour, draw, fit, font, legend, legend_height, mesh, tick,
+};
+use crate::analysis::RowSummary;
 use crate::report::sweep::BEST;
-use crate::sweep::{Axis, Cell, Sweep, stretches};
+use crate::sweep::{Axis, Sweep, winner_ranges};
 
 const HEIGHT: u32 = 340;
 const LABEL_PIXELS: u32 = 56;
@@ -17,9 +20,9 @@ pub fn sweep(sweep: &Sweep) -> String {
     let mut entries: Vec<_> =
         sweep.variants.iter().enumerate().map(|(place, name)| (name.as_str(), colour(place))).collect();
     let is_map = sweep.grid.axes.len() == 2;
-    entries.extend(
-        (is_map && sweep.points.iter().any(|point| point.best.contains(&None))).then_some(("no figures", GRID)),
-    );
+    if is_map && sweep.points.iter().any(|point| point.best.contains(&None)) {
+        entries.push(("no figures", GRID));
+    }
     draw(
         "The cheapest and the fastest variant over the sweep",
         (WIDE, HEIGHT + legend_height(&entries, WIDE)),
@@ -30,7 +33,7 @@ pub fn sweep(sweep: &Sweep) -> String {
                 } else {
                     ["Dollars", "Seconds"][measure].to_owned()
                 };
-                panel.draw_text(&quantity(&title, sweep.provenance.is_modelled()), &font(&INK), (76, 10))?;
+                panel.draw_text(&axis_title(&title, sweep.provenance.is_modelled()), &font(&FOREGROUND), (76, 10))?;
                 if is_map { map(panel, sweep, measure)? } else { curves(panel, sweep, measure)? }
             }
             Ok(())
@@ -38,7 +41,7 @@ pub fn sweep(sweep: &Sweep) -> String {
     )
 }
 
-/// The values of an axis stand at even steps, whatever they are.
+/// An axis is categorical: its values are evenly spaced.
 fn steps(axis: &Axis) -> std::ops::Range<f64> {
     -0.5..axis.values.len() as f64 - 0.5
 }
@@ -64,7 +67,7 @@ fn plot<'a, 'b>(panel: &'a Canvas<'b>, sweep: &Sweep, rise: std::ops::Range<f64>
 }
 
 fn curves(panel: &Canvas, sweep: &Sweep, measure: usize) -> Drawn {
-    let figure = |cell: &Cell| if measure == 0 { cell.cost.if_exact()?.to_f64() } else { cell.time_s };
+    let figure = |cell: &RowSummary| if measure == 0 { cell.cost.if_exact()?.to_f64() } else { cell.time_s };
     let most = sweep.points.iter().flat_map(|point| &point.cells).filter_map(figure).fold(f64::MIN_POSITIVE, f64::max);
     let mut chart = plot(panel, sweep, 0.0..(most * 1.04).max(1e-6))?;
     for variant in 0..sweep.variants.len() {
@@ -81,9 +84,9 @@ fn curves(panel: &Canvas, sweep: &Sweep, measure: usize) -> Drawn {
 fn map(panel: &Canvas, sweep: &Sweep, measure: usize) -> Drawn {
     let mut chart = plot(panel, sweep, steps(&sweep.grid.axes[1]))?;
     for (line, row) in sweep.lines().zip((0..).map(f64::from)) {
-        chart.draw_series(stretches(line, measure).into_iter().map(|stretch| {
-            let corners = [(stretch.first as f64 - 0.5, row - 0.5), (stretch.last as f64 + 0.5, row + 0.5)];
-            Rectangle::new(corners, stretch.best.map_or(GRID, colour).filled())
+        chart.draw_series(winner_ranges(line, measure).into_iter().map(|range| {
+            let corners = [(range.first as f64 - 0.5, row - 0.5), (range.last as f64 + 0.5, row + 0.5)];
+            Rectangle::new(corners, range.best.map_or(GRID, colour).filled())
         }))?;
     }
     Ok(())

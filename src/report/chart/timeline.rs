@@ -2,16 +2,18 @@
 
 use plotters::prelude::*;
 
-use super::{INK, MUTED, axes, colour, draw, fit, font, legend, legend_height, mesh, quantity, text_width, tick};
+use super::{
+    FOREGROUND, MUTED, axes, axis_title, colour, draw, fit, font, legend, legend_height, mesh, text_width, tick,
+};
 use crate::analysis::{CriticalPath, is_timed};
 use crate::api::{Outcome, is_agent_tool};
 use crate::report::text::{plain, plural};
 use crate::trial::{Count, Trial};
 
 const LANE_PIXELS: u32 = 20;
-const MOST_LANES: usize = 64;
+const MAX_LANES: usize = 64;
 /// Agents that come after this many calls would only make the page slow.
-const MOST_CALLS: usize = 3000;
+const MAX_CALLS: usize = 3000;
 
 /// What is drawn in a lane, in the order in which it is drawn.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,7 +36,7 @@ impl TimelineMark {
             Self::Tool => ("tool", colour(1)),
             Self::Spawn => ("spawn ▲", colour(2)),
             Self::Refusal => ("refusal ×", colour(3)),
-            Self::Result => ("result message ●", INK),
+            Self::Result => ("result message ●", FOREGROUND),
         }
     }
 }
@@ -42,21 +44,19 @@ impl TimelineMark {
 /// Each mark with its agent, start and end.
 fn marks(trial: &Trial) -> Vec<(TimelineMark, usize, u64, u64)> {
     let mut kinds = vec![TimelineMark::Call; trial.calls.len()];
-    CriticalPath::of(trial)
-        .into_iter()
-        .flat_map(|path| path.calls)
-        .for_each(|call| kinds[call] = TimelineMark::Critical);
-    let calls =
-        trial.calls.iter().zip(kinds).take(MOST_CALLS).filter(|(call, _)| is_timed(call)).map(|(call, kind)| {
-            (
-                if call.failed() { TimelineMark::Failed } else { kind },
-                call.agent,
-                call.sent.ms,
-                call.ended.unwrap_or(call.sent).ms,
-            )
-        });
+    for call in CriticalPath::of(trial).unwrap_or_default().calls {
+        kinds[call] = TimelineMark::Critical;
+    }
+    let calls = trial.calls.iter().zip(kinds).take(MAX_CALLS).filter(|(call, _)| is_timed(call)).map(|(call, kind)| {
+        (
+            if call.failed() { TimelineMark::Failed } else { kind },
+            call.agent,
+            call.sent.ms,
+            call.ended.unwrap_or(call.sent).ms,
+        )
+    });
     let tools =
-        trial.tools.iter().filter(|tool| tool.call < MOST_CALLS && is_timed(&trial.calls[tool.call])).map(|tool| {
+        trial.tools.iter().filter(|tool| tool.call < MAX_CALLS && is_timed(&trial.calls[tool.call])).map(|tool| {
             let (mark, ended) = match tool.ended {
                 _ if tool.outcome.is_some_and(Outcome::is_refusal) => (TimelineMark::Refusal, None),
                 _ if is_agent_tool(&tool.name) => (TimelineMark::Spawn, None),
@@ -66,7 +66,7 @@ fn marks(trial: &Trial) -> Vec<(TimelineMark, usize, u64, u64)> {
         });
     let results =
         trial.results.iter().flatten().map(|result| (TimelineMark::Result, result.agent, result.at.ms, result.at.ms));
-    let mut marks: Vec<_> = calls.chain(tools).chain(results).filter(|(_, agent, ..)| *agent < MOST_LANES).collect();
+    let mut marks: Vec<_> = calls.chain(tools).chain(results).filter(|(_, agent, ..)| *agent < MAX_LANES).collect();
     marks.sort_unstable();
     marks
 }
@@ -76,14 +76,14 @@ pub fn timeline(trial: &Trial, width: u32) -> Option<String> {
     let end = marks.iter().map(|(.., end)| *end).max().filter(|end| *end > 0)? as f64 / 1000.0;
     let mut entries: Vec<_> = marks.iter().map(|(mark, ..)| mark.entry()).collect();
     entries.dedup();
-    let names: Vec<_> = trial.agents.iter().take(MOST_LANES).map(|agent| fit(&agent.name, width * 3 / 8)).collect();
+    let names: Vec<_> = trial.agents.iter().take(MAX_LANES).map(|agent| fit(&agent.name, width * 3 / 8)).collect();
     let left = names.iter().map(|name| text_width(name)).max()? + 12;
     let modelled = trial.calls.iter().any(|call| call.count == Count::Modelled);
-    let mut axis = quantity("seconds", modelled);
-    if names.len() < trial.agents.len() || trial.calls.len() > MOST_CALLS {
+    let mut axis = axis_title("seconds", modelled);
+    if names.len() < trial.agents.len() || trial.calls.len() > MAX_CALLS {
         axis += &format!(
             "; first {}",
-            if names.len() < trial.agents.len() { plural(MOST_LANES, "agent") } else { plural(MOST_CALLS, "call") }
+            if names.len() < trial.agents.len() { plural(MAX_LANES, "agent") } else { plural(MAX_CALLS, "call") }
         );
     }
     if !trial.calls.iter().all(is_timed) {
@@ -104,9 +104,10 @@ pub fn timeline(trial: &Trial, width: u32) -> Option<String> {
             chart.backend_coord(&(end.min(ms as f64 / 1000.0), (names.len() - agent) as f64 - 0.5))
         };
         for (lane, (name, agent)) in names.iter().zip(&trial.agents).enumerate() {
-            canvas.draw_text(name, &font(&INK), (4, at(lane, 0).1))?;
-            let life = agent.started_ms.zip(agent.ended_ms).map(|(from, to)| [at(lane, from), at(lane, to)]);
-            life.into_iter().try_for_each(|line| canvas.draw(&PathElement::new(line, MUTED.mix(0.5))))?;
+            canvas.draw_text(name, &font(&FOREGROUND), (4, at(lane, 0).1))?;
+            if let (Some(from), Some(to)) = (agent.started_ms, agent.ended_ms) {
+                canvas.draw(&PathElement::new([at(lane, from), at(lane, to)], MUTED.mix(0.5)))?;
+            }
         }
         for &(mark, agent, from, to) in &marks {
             let ((x, y), (until, _), style) = (at(agent, from), at(agent, to), mark.entry().1.filled());

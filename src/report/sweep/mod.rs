@@ -1,7 +1,7 @@
 //! The outcome of `sweep`.
 
 mod data;
-mod words;
+mod descriptions;
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -11,8 +11,8 @@ use crate::pricing::Prices;
 use crate::sweep::Sweep;
 use crate::trial::FORMAT;
 use data::{PointRecord, csv, records};
-pub(super) use words::BEST;
-use words::Descriptions;
+pub(super) use descriptions::BEST;
+use descriptions::Descriptions;
 
 pub fn render(sweep: &Sweep, prices: &Prices, format: Format) -> String {
     #[derive(Serialize)]
@@ -21,10 +21,10 @@ pub fn render(sweep: &Sweep, prices: &Prices, format: Format) -> String {
         head: Value,
         rows: Vec<PointRecord<'a>>,
     }
-    let words = Descriptions { sweep };
-    let sensitivity = (!sweep.sensitivity.is_empty()).then(|| words.sensitivity());
+    let descriptions = Descriptions { sweep };
+    let sensitivity = (!sweep.sensitivity.is_empty()).then(|| descriptions.sensitivity());
     match format {
-        Format::Csv => csv(&words, prices),
+        Format::Csv => csv(&descriptions, prices),
         Format::Json => {
             let shifts = sensitivity
                 .iter()
@@ -34,15 +34,15 @@ pub fn render(sweep: &Sweep, prices: &Prices, format: Format) -> String {
                 "format": FORMAT,
                 "source": sweep.provenance.source,
                 "modelled": sweep.provenance.is_modelled(),
-                "provenance": words.source(prices),
-                "break_even": {"cost": words.sentence(0), "time": words.sentence(1)},
+                "provenance": descriptions.source(prices),
+                "break_even": {"cost": descriptions.sentence(0), "time": descriptions.sentence(1)},
                 "sensitivity": shifts.collect::<Value>(),
-                "notes": words.notes(prices),
+                "notes": descriptions.notes(prices),
             });
             serde_json::to_string_pretty(&SweepJson { head, rows: records(sweep).collect() }).unwrap_or_default() + "\n"
         }
         _ => {
-            let main = Table { notes: words.notes(prices), ..words.table() };
+            let main = Table { notes: descriptions.notes(prices), ..descriptions.table() };
             std::iter::once(main).chain(sensitivity).map(|table| table.render(format)).collect::<Vec<_>>().join("\n")
         }
     }

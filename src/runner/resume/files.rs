@@ -12,10 +12,11 @@ use anyhow::{Context, Result};
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::RUNS;
 use crate::api::{chain, hash};
 use crate::trial::{LogStart, Run};
 
+/// Where live runs go when they are given no folder.
+pub(super) const RUNS: &str = "agentfare-runs";
 /// Names that hold no input, whether or not a `.gitignore` says so.
 const GENERATED: [&str; 4] = [".git", RUNS, "__pycache__", ".DS_Store"];
 

@@ -15,7 +15,7 @@ use crate::runner::{Backend, Options};
 use crate::scenario::{CUSTOM_HEADERS, Scenario, Settings, Variant, without_nulls};
 use crate::trial::Identity;
 
-/// The keys that say how a trial is judged or described, and those that count through what they resolve to.
+/// Keys that only evaluate or describe a trial. `workspace` is hashed by its content instead.
 const NOT_INPUTS: [&str; 6] = ["question", "finding", "expect", "tolerance", "timeout_s", "workspace"];
 /// The keys that only the scripted model reads.
 const SCRIPTED: [&str; 2] = ["script", "latency"];
@@ -34,7 +34,9 @@ pub(super) fn identity(scenario: &Scenario, options: &Options, earlier: &Identit
         let mut inputs = settings(&variant.settings, matches!(options.backend, Backend::Sim(_) | Backend::Mock));
         match Origin::of(variant)? {
             Some(Origin::Folder(folder)) => {
-                inputs.extend(git::head(&folder).map(|commit| ("the workspace's commit".to_owned(), hash(commit))));
+                if let Some(commit) = git::head(&folder) {
+                    inputs.insert("the workspace's commit".to_owned(), hash(commit));
+                }
                 inputs.extend(files.folder("the workspace", &folder, None)?);
             }
             Some(Origin::Commit { commit, .. }) => {
@@ -59,14 +61,16 @@ pub(super) fn identity(scenario: &Scenario, options: &Options, earlier: &Identit
             };
             match path.parent().zip(path.extension()) {
                 _ if path.is_dir() => inputs.extend(files.folder(&name(&path), &path, None)?),
-                // A program brings the modules beside and below it, which it may import.
+                // A program may import the source files in and below its folder, so they are inputs too.
                 Some((folder, kind)) if path.starts_with(&variant.folder) && is_source(kind) => {
                     inputs.extend(files.folder(&name(folder), folder, Some(kind))?);
                 }
                 _ => {}
             }
-            if path.is_file() {
-                inputs.extend(files.file(name(&path), &path)?);
+            if path.is_file()
+                && let Some((name, content)) = files.file(name(&path), &path)?
+            {
+                inputs.insert(name, content);
             }
         }
         variants.insert(variant.name.clone(), inputs);
@@ -136,7 +140,11 @@ fn named_paths(variant: &Variant) -> Vec<PathBuf> {
     }
     // A script on PATH is the user's own program. An interpreter there is part of the machine.
     let program = variant.settings.command.as_ref().and_then(|command| which::which(command.program()?).ok());
-    paths.extend(program.filter(|path| super::files::is_script(path)));
+    if let Some(program) = program
+        && super::files::is_script(&program)
+    {
+        paths.push(program);
+    }
     paths
 }
 

@@ -9,18 +9,17 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use super::Options;
-use crate::analysis::judge_again;
+use crate::analysis::reevaluate;
 use crate::api::hash_of;
 use crate::scenario::Scenario;
 use crate::trial::{Identity, Provenance, Run, Store};
+use files::RUNS;
 use identity::identity;
 
-/// Where live runs go when they are given no folder.
-const RUNS: &str = "agentfare-runs";
 /// How many differences a message names.
-const MOST_DIFFERENCES: usize = 5;
+const MAX_DIFFERENCES: usize = 5;
 
-/// The scenario's identity now, and the names of what keeps it from adding to `earlier`.
+/// Returns the scenario's current identity, and the names of the differences that prevent resuming `earlier`.
 fn compare(
     scenario: &Scenario,
     options: &Options,
@@ -32,7 +31,7 @@ fn compare(
     // Variants can be added or left out, but shards divide the work by the list of them.
     let is_same_list = found.variants == wanted.variants;
     let shares_a_variant = wanted.variants.iter().any(|name| found.variants.contains(name));
-    let is_released_format = found.identity.variants.is_empty();
+    let has_only_plan_hash = found.identity.variants.is_empty();
     let general = [
         (
             "the backend",
@@ -41,16 +40,16 @@ fn compare(
         ("the CLI's version", wanted.client.is_some() && found.client != wanted.client),
         ("the shard", found.shard != wanted.shard),
         ("the list of variants", !shares_a_variant || found.shard.is_some() && !is_same_list),
-        ("a setting or a file of the workspace", is_released_format && !plan_hash::matches(scenario, earlier)?),
+        ("a setting or a file of the workspace", has_only_plan_hash && !plan_hash::matches(scenario, earlier)?),
     ];
     let general = general.into_iter().filter(|(_, differs)| *differs).map(|(what, _)| what.to_owned());
     let differences = general.chain(now.differences(&found.identity)).collect();
     Ok((now, differences))
 }
 
-fn listed(differences: &[String]) -> String {
-    let named = differences[..differences.len().min(MOST_DIFFERENCES)].join(", ");
-    match differences.len().saturating_sub(MOST_DIFFERENCES) {
+fn list_differences(differences: &[String]) -> String {
+    let named = differences[..differences.len().min(MAX_DIFFERENCES)].join(", ");
+    match differences.len().saturating_sub(MAX_DIFFERENCES) {
         0 => named,
         more => format!("{named} and {more} more"),
     }
@@ -67,11 +66,11 @@ pub(super) fn open(folder: &Path, scenario: &Scenario, options: &Options, wanted
                 "{} holds a run of another scenario, which differs in {}. A run is never overwritten: name a new \
                  folder, or undo the change to resume it",
                 folder.display(),
-                listed(&differences)
+                list_differences(&differences)
             );
             store.rewrite_trials(|trial| {
                 let variant = scenario.variants.iter().find(|variant| variant.name == trial.variant);
-                variant.is_some_and(|variant| judge_again(trial, &variant.settings, &options.prices))
+                variant.is_some_and(|variant| reevaluate(trial, &variant.settings, &options.prices))
             })?;
             run = Run::open(folder)?;
             let found = &mut run.provenance;
@@ -91,7 +90,7 @@ pub(super) fn open(folder: &Path, scenario: &Scenario, options: &Options, wanted
         }
     };
     run.provenance.plan = hash_of(&run.provenance.identity.variants);
-    store.describe(&run.provenance)?;
+    store.write_header(&run.provenance)?;
     Ok((store, run))
 }
 
@@ -104,7 +103,7 @@ pub(super) struct PlannedRun<'a> {
 }
 
 /// The folder for a live command that names none: the latest unfinished one with the same inputs, or else a new one.
-/// If a new one stands beside an unfinished one, the second value says why.
+/// The second value explains why an unfinished run was not resumed.
 pub(super) fn choose_folder(name: &str, runs: &[PlannedRun], options: &Options) -> Result<(PathBuf, Option<String>)> {
     let folder = |number: u32| Path::new(RUNS).join(format!("{name}-{number}"));
     let number =
@@ -135,7 +134,7 @@ pub(super) fn choose_folder(name: &str, runs: &[PlannedRun], options: &Options) 
             format!(
                 "Starting a new run: the unfinished one in {} differs in {}.",
                 candidate.display(),
-                listed(&differences)
+                list_differences(&differences)
             )
         });
     }

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use walkdir::WalkDir;
 
-use super::RUNS;
+use super::files::RUNS;
 use crate::api::{chain, hash, hash_of};
 use crate::scenario::{Scenario, Settings, Variant};
 use crate::trial::Run;

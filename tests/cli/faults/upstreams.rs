@@ -1,6 +1,7 @@
 //! Upstreams that misbehave, and requests that are too large.
 
-use agentfare::trial::{Count, Disconnect};
+use agentfare::internals::Disconnect;
+use agentfare::trial::Count;
 use serde_json::json;
 use tokio::runtime::Runtime;
 use wiremock::matchers::any;

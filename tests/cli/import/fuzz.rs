@@ -1,8 +1,8 @@
 //! Seeded properties of the log reader.
 
 use agentfare::import::{Period, import_from};
+use agentfare::internals::report::{self, Format};
 use agentfare::pricing::Prices;
-use agentfare::report::{self, Format};
 use agentfare::trial::Call;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};

@@ -14,10 +14,10 @@ pub struct CauseClassifier<'a> {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Purpose {
-    /// The same agent's last call that went through.
+    /// The same agent's last successful call.
     pub previous: Option<usize>,
-    /// A notification set it off, and no word from the user.
-    woken: bool,
+    /// A notification triggered it, without a user prompt.
+    is_notified: bool,
     spawns: bool,
     works: bool,
     /// It ended a turn with nothing to do but wait for a notification.
@@ -27,7 +27,7 @@ pub struct Purpose {
 impl Purpose {
     /// Whether the call would not have been made had the subagents run in the foreground, all at once.
     pub fn is_wake_up(&self) -> bool {
-        self.waits || (self.woken && self.spawns && !self.works)
+        self.waits || (self.is_notified && self.spawns && !self.works)
     }
 }
 
@@ -36,18 +36,22 @@ impl<'a> CauseClassifier<'a> {
         let mut calls = vec![Purpose::default(); trial.calls.len()];
         for tool in &trial.tools {
             let purpose = &mut calls[tool.call];
-            *(if is_agent_tool(&tool.name) { &mut purpose.spawns } else { &mut purpose.works }) = true;
+            if is_agent_tool(&tool.name) {
+                purpose.spawns = true;
+            } else {
+                purpose.works = true;
+            }
         }
         let mut latest: Vec<Option<usize>> = vec![None; trial.agents.len()];
         for (index, call) in trial.calls.iter().enumerate() {
             let has = |kind| unanswered(trial.new_blocks(index)).iter().any(|block| block.kind == kind);
             // A retry adds nothing to the request that it repeats.
             let repeated = call.request.as_ref().filter(|request| request.added.is_empty()).and_then(|same| same.base);
-            let woken =
-                repeated.map_or(has(BlockKind::Notification) && !has(BlockKind::Prompt), |first| calls[first].woken);
-            (calls[index].woken, calls[index].previous) = (woken, latest[call.agent]);
+            let is_notified = repeated
+                .map_or(has(BlockKind::Notification) && !has(BlockKind::Prompt), |first| calls[first].is_notified);
+            (calls[index].is_notified, calls[index].previous) = (is_notified, latest[call.agent]);
             if let Some(before) = latest[call.agent].map(|before| &mut calls[before]) {
-                before.waits = woken && !before.spawns && !before.works;
+                before.waits = is_notified && !before.spawns && !before.works;
             }
             if !call.failed() && !call.compaction {
                 latest[call.agent] = Some(index);
@@ -57,7 +61,7 @@ impl<'a> CauseClassifier<'a> {
     }
 
     /// The cause of a block that is not inherited. `after_wait` says that it follows a call that only waited.
-    pub fn sent(&self, block: &Block, role: Role, after_wait: bool) -> Cause {
+    pub fn input_cause(&self, block: &Block, role: Role, after_wait: bool) -> Cause {
         let (id, outcome) = (block.facts.iter())
             .find_map(|fact| match fact {
                 Fact::Called { id } | Fact::Notified { id, failed: false } => Some((id.as_str(), None)),
@@ -67,7 +71,7 @@ impl<'a> CauseClassifier<'a> {
             })
             .unwrap_or_default();
         match block.kind {
-            BlockKind::ToolUse => self.asked(&block.label, id),
+            BlockKind::ToolUse => self.tool_use_cause(&block.label, id),
             BlockKind::ToolResult if !is_agent_tool(&block.label) => Cause::Work,
             // A shell job in the background ends with a notification too.
             BlockKind::Notification if self.tools.get(id).is_some_and(|tool| !is_agent_tool(&tool.name)) => Cause::Work,
@@ -84,7 +88,7 @@ impl<'a> CauseClassifier<'a> {
         }
     }
 
-    fn asked(&self, tool: &str, id: &str) -> Cause {
+    fn tool_use_cause(&self, tool: &str, id: &str) -> Cause {
         match self.tools.get(id).and_then(|tool| tool.outcome) {
             _ if !is_agent_tool(tool) => Cause::Work,
             Some(outcome) if outcome.is_error() => Cause::FailedSpawns,
@@ -93,29 +97,33 @@ impl<'a> CauseClassifier<'a> {
     }
 
     /// Weights for a call's output, by the size of each block of its response.
-    pub fn written(&self, index: usize) -> ByCause<u64> {
+    pub fn output_weights(&self, index: usize) -> ByCause<u64> {
         let (call, purpose) = (&self.trial.calls[index], self.calls[index]);
         let reports = self.trial.agents[call.agent].role.is_subagent() && !purpose.spawns && !purpose.works;
-        let words = match () {
-            () if purpose.is_wake_up() => Cause::WakeUps,
-            () if reports => Cause::Reports,
-            () => Cause::Work,
+        let text_cause = if purpose.is_wake_up() {
+            Cause::WakeUps
+        } else if reports {
+            Cause::Reports
+        } else {
+            Cause::Work
         };
         let mut weights = ByCause::<u64>::default();
-        for block in call.response.iter().flat_map(|response| &response.content).map(|said| &said.block) {
+        for block in call.response.iter().flat_map(|response| &response.content).map(|content| &content.block) {
             let text = |key: &str| block[key].as_str().unwrap_or_default();
             let (cause, size) = match text("type") {
-                "tool_use" => (self.asked(text("name"), text("id")), Size::of(&block["input"].to_string())),
-                "text" => (words, Size::of(text("text"))),
-                _ if purpose.is_wake_up() => (words, Size::of(text("thinking"))),
+                "tool_use" => (self.tool_use_cause(text("name"), text("id")), Size::of(&block["input"].to_string())),
+                "text" => (text_cause, Size::of(text("text"))),
+                _ if purpose.is_wake_up() => (text_cause, Size::of(text("thinking"))),
                 _ => (Cause::Work, Size::of(text("thinking"))),
             };
             weights[cause as usize] += u64::from(size.1);
         }
-        match weights == ByCause::<u64>::default() {
-            true if purpose.spawns && !purpose.works => Cause::Briefs.alone(),
-            true => words.alone(),
-            false => weights,
+        if weights != ByCause::<u64>::default() {
+            weights
+        } else if purpose.spawns && !purpose.works {
+            Cause::Briefs.alone()
+        } else {
+            text_cause.alone()
         }
     }
 

@@ -5,14 +5,14 @@ use indexmap::{IndexMap, IndexSet};
 use crate::pricing::Prices;
 use crate::report::text::{UNKNOWN, list, or_unknown, plural, seconds};
 use crate::report::{Table, provenance};
-use crate::sweep::{Point, Stretch, Sweep, break_even, stretches};
+use crate::sweep::{Point, Sweep, WinnerRange, break_even, winner_ranges};
 use crate::trial::Run;
 
 /// By cost and by time.
 pub const BEST: [&str; 2] = ["cheapest", "fastest"];
 const BETTER: [&str; 2] = ["cheaper", "faster"];
-/// A sentence names this many stretches at most.
-const MOST_STRETCHES: usize = 4;
+/// A sentence names this many ranges at most.
+const MAX_RANGES: usize = 4;
 
 pub(super) struct Descriptions<'a> {
     pub sweep: &'a Sweep,
@@ -23,18 +23,18 @@ impl Descriptions<'_> {
         variant.map_or(UNKNOWN, |variant| &self.sweep.variants[variant])
     }
 
-    fn span(&self, stretch: &Stretch) -> String {
+    fn span(&self, range: &WinnerRange) -> String {
         let axis = &self.sweep.grid.axes[0];
-        match [stretch.first, stretch.last].map(|at| axis.label(at)) {
-            [first, last] if stretch.first < stretch.last && first.parse::<f64>().is_ok() => format!("{first}–{last}"),
-            _ => Vec::from_iter((stretch.first..=stretch.last).map(|at| axis.label(at))).join(" / "),
+        match [range.first, range.last].map(|at| axis.label(at)) {
+            [first, last] if range.first < range.last && first.parse::<f64>().is_ok() => format!("{first}–{last}"),
+            _ => Vec::from_iter((range.first..=range.last).map(|at| axis.label(at))).join(" / "),
         }
     }
 
     fn winners(&self, line: &[Point], measure: usize) -> Vec<String> {
-        stretches(line, measure)
+        winner_ranges(line, measure)
             .iter()
-            .map(|stretch| format!("{} at {}", self.name(stretch.best), self.span(stretch)))
+            .map(|range| format!("{} at {}", self.name(range.best), self.span(range)))
             .collect()
     }
 
@@ -42,7 +42,7 @@ impl Descriptions<'_> {
         list(self.sweep.grid.place(point).map(|(axis, index)| format!("{} = {}", axis.key, axis.label(index))))
     }
 
-    /// Which line of a map is meant.
+    /// The start of a sentence that names a line of a two-key sweep by its second key.
     fn on_line(&self, line: usize) -> String {
         self.sweep
             .grid
@@ -75,8 +75,9 @@ impl Descriptions<'_> {
         let changes =
             |line: &&[Point]| line.iter().filter_map(|point| point.best[measure]).collect::<IndexSet<_>>().len() > 1;
         let lines: Vec<_> = sweep.lines().collect();
-        let index =
-            Some(sweep.telling_line()).filter(|&line| changes(&lines[line])).or_else(|| lines.iter().position(changes));
+        let index = Some(sweep.representative_line())
+            .filter(|&line| changes(&lines[line]))
+            .or_else(|| lines.iter().position(changes));
         let Some(index) = index else {
             return format!(
                 "The {best} variant depends only on {}: see the table.",
@@ -94,7 +95,7 @@ impl Descriptions<'_> {
             )
         });
         let winners = self.winners(line, measure);
-        let rest = if winners.len() > MOST_STRETCHES {
+        let rest = if winners.len() > MAX_RANGES {
             format!("the {best} changes {} times", winners.len() - 1)
         } else {
             format!("the {best} is {}", list(winners))
@@ -105,20 +106,21 @@ impl Descriptions<'_> {
     pub fn notes(&self, prices: &Prices) -> Vec<String> {
         let sweep = self.sweep;
         let mut notes = vec![format!("Cost: {}", self.sentence(0)), format!("Time: {}", self.sentence(1))];
-        let mut troubles = IndexMap::<&str, Vec<usize>>::new();
-        for (index, point) in sweep.own().filter(|(_, point)| point.trouble.is_some() || point.cells.is_empty()) {
-            troubles.entry(point.trouble.as_deref().unwrap_or("the sweep stopped first")).or_default().push(index);
+        let mut failures = IndexMap::<&str, Vec<usize>>::new();
+        for (index, point) in sweep.own().filter(|(_, point)| point.failure.is_some() || point.cells.is_empty()) {
+            failures.entry(point.failure.as_deref().unwrap_or("the sweep stopped first")).or_default().push(index);
         }
         notes.extend(
-            troubles
+            failures
                 .iter()
-                .take(MOST_STRETCHES)
+                .take(MAX_RANGES)
                 .map(|(why, at)| format!("At {}, from {}: {why}.", plural(at.len(), "point"), self.point(at[0]))),
         );
         let unsure = sweep.points.iter().filter(|point| point.unsure).count();
-        notes.extend((unsure > 0).then(|| {
-            format!("At {} the trials cannot tell the best from the next: raise --trials.", plural(unsure, "point"))
-        }));
+        if unsure > 0 {
+            let points = plural(unsure, "point");
+            notes.push(format!("At {points} the trials cannot tell the best from the next: raise --trials."));
+        }
         notes.extend(sweep.verified.iter().map(|(point, real)| {
             let agrees = if real.best == sweep.points[*point].best { "agrees" } else { "DISAGREES" };
             format!(
@@ -143,13 +145,9 @@ impl Descriptions<'_> {
             let mut table =
                 Table::new("").left([second.key.clone(), "best".to_owned(), format!("along {}", axes[0].key)]).wide();
             for (index, line) in sweep.lines().enumerate() {
-                (0..2).for_each(|measure| {
-                    table.row([
-                        second.label(index).to_owned(),
-                        BEST[measure].to_owned(),
-                        self.winners(line, measure).join(", "),
-                    ])
-                });
+                for (measure, best) in BEST.into_iter().enumerate() {
+                    table.row([second.label(index), best, &self.winners(line, measure).join(", ")]);
+                }
             }
             return table;
         }
@@ -167,7 +165,7 @@ impl Descriptions<'_> {
     }
 
     pub fn sensitivity(&self) -> Table {
-        let (sweep, line) = (self.sweep, self.sweep.telling_line());
+        let (sweep, line) = (self.sweep, self.sweep.representative_line());
         let headers = BETTER.map(|better| format!("{better} from"));
         let mut table = Table::new("How much rests on the defaults").left(["assumption"]).right(headers);
         let own = sweep.lines().nth(line).map(|line| ("as assumed", line));
@@ -178,7 +176,7 @@ impl Descriptions<'_> {
             table.row([assumption.to_owned(), self.break_even_at(line, 0), self.break_even_at(line, 1)]);
         }
         let lead_in =
-            Some(self.on_line(line)).filter(|words| !words.is_empty()).map_or("The".to_owned(), |words| words + "the");
+            Some(self.on_line(line)).filter(|text| !text.is_empty()).map_or("The".to_owned(), |text| text + "the");
         table.note(format!(
             "{lead_in} first {} at which another variant beats {}.",
             sweep.grid.axes[0].key, sweep.variants[0]
