@@ -100,6 +100,7 @@ pub mod internals {
         call::{Disconnect, Request, Response, ResponseBlock},
         record::SubagentEnd,
         run::METHOD,
+        store::Store,
     };
 
     pub mod report {

@@ -113,7 +113,7 @@ pub async fn run(scenario: &Scenario, options: &Options, progress: OnProgress<'_
     let stopped = run_units(&shared, &units, &mut run, progress).await;
     // A stored run can have more variants than this command was asked for.
     let is_asked_for = |name: &String| scenario.variants.iter().any(|variant| variant.name == *name);
-    run.provenance.variants.retain(is_asked_for);
+    run.provenance.variants = scenario.variants.iter().map(|variant| variant.name.clone()).collect();
     run.trials.retain(|trial| is_asked_for(&trial.variant));
     run.sort();
     evaluate_ratios(&mut run, &options.prices);

@@ -99,7 +99,7 @@ pub struct Request {
     pub markers: Markers,
     pub settings: u64,
     #[serde(skip_serializing_if = "is_default")]
-    pub(crate) terms: Terms,
+    pub terms: Terms,
 }
 
 /// A response, with placeholders for the trial's folders and agent ids.
@@ -153,7 +153,7 @@ impl Call {
     }
 
     /// The terms that its request asked for.
-    pub fn terms(&self) -> Terms {
+    pub(crate) fn terms(&self) -> Terms {
         self.request.as_ref().map(|request| request.terms).unwrap_or_default()
     }
 

@@ -9,7 +9,7 @@ mod queries;
 pub(crate) mod record;
 pub(crate) mod run;
 mod settings;
-mod store;
+pub(crate) mod store;
 
 pub use call::{Call, Count, Moment};
 pub(crate) use call::{Disconnect, Request, Response, ResponseBlock};

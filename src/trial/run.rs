@@ -114,7 +114,7 @@ pub struct Shard {
 
 impl Shard {
     /// Whether this shard does the unit of work at `position`, counted from 0.
-    pub(crate) fn takes(self, position: usize) -> bool {
+    pub fn takes(self, position: usize) -> bool {
         position % self.count as usize + 1 == self.index as usize
     }
 }

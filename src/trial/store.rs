@@ -66,6 +66,7 @@ impl Store {
         Ok(store)
     }
 
+    /// Writes `run.json`.
     pub fn write_header(&self, provenance: &Provenance) -> Result<()> {
         let mut text = serde_json::to_vec_pretty(&Header { format: FORMAT, provenance })?;
         text.push(b'\n');
@@ -83,6 +84,7 @@ impl Store {
         Ok(trials.join(format!("{slot:04}.{extension}")))
     }
 
+    /// Starts the journal of the trial in `slot`.
     pub fn journal(&self, slot: u64, trial: &Trial) -> Result<Journal> {
         let journal = self.path(slot, "jsonl").and_then(|path| Journal::create(&path, trial));
         journal.with_context(|| format!("cannot write to {}", self.folder.display()))

@@ -22,6 +22,7 @@ mod replay;
 mod report;
 mod requests;
 mod resume;
+mod resumed_runs;
 mod run;
 mod scenarios;
 mod serve;

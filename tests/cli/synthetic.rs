@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use agentfare::internals::{
-    Block, BlockKind, Cache, Fact, Marker, Meter, Outcome, Prefix, Request, Response, ResponseBlock, Size, hash,
+    Block, BlockKind, Cache, Fact, Marker, Meter, Outcome, Prefix, Request, Response, ResponseBlock, Size, Store, hash,
 };
 use agentfare::pricing::Prices;
 use agentfare::trial::*;

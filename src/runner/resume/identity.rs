@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::files::FileHasher;
 use crate::api::{hash, hash_of};
-use crate::claude::{Origin, git};
+use crate::claude::{CliChoice, Origin, git};
 use crate::runner::{Backend, Options};
 use crate::scenario::{CUSTOM_HEADERS, Scenario, Settings, Variant, without_nulls};
 use crate::trial::Identity;
@@ -32,6 +32,12 @@ pub(super) fn identity(scenario: &Scenario, options: &Options, earlier: &Identit
     let mut variants = BTreeMap::new();
     for variant in &scenario.variants {
         let mut inputs = settings(&variant.settings, matches!(options.backend, Backend::Sim(_) | Backend::Mock));
+        // The version of a program's CLI is known only after a trial, so the provenance cannot be compared before one.
+        if let Some(CliChoice::Version(version)) = &options.claude
+            && variant.settings.command.is_some()
+        {
+            inputs.insert("the CLI's version".to_owned(), hash(version));
+        }
         match Origin::of(variant)? {
             Some(Origin::Folder(folder)) => {
                 if let Some(commit) = git::head(&folder) {

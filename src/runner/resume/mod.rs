@@ -74,8 +74,13 @@ pub(super) fn open(folder: &Path, scenario: &Scenario, options: &Options, wanted
             })?;
             run = Run::open(folder)?;
             let found = &mut run.provenance;
-            let added: Vec<_> = wanted.variants.into_iter().filter(|name| !found.variants.contains(name)).collect();
-            found.variants.extend(added);
+            // The first variant is the baseline, so the scenario's order applies once the command has all of the run's.
+            if found.variants.iter().all(|name| wanted.variants.contains(name)) {
+                found.variants = wanted.variants;
+            } else {
+                let added: Vec<_> = wanted.variants.into_iter().filter(|name| !found.variants.contains(name)).collect();
+                found.variants.extend(added);
+            }
             found.identity.variants.extend(now.variants);
             found.identity.logs = now.logs;
             (found.question, found.finding) = (wanted.question, wanted.finding);
@@ -119,8 +124,8 @@ pub(super) fn choose_folder(name: &str, runs: &[PlannedRun], options: &Options) 
         if stored.is_empty() || stored.len() == runs.len() && stored.iter().all(|(_, run)| run.is_finished()) {
             continue;
         }
-        let options =
-            Options { other_outputs: [&options.other_outputs[..], &[candidate.clone()]].concat(), ..options.clone() };
+        let mut options = options.clone();
+        options.other_outputs.push(candidate.clone());
         let mut differences = Vec::new();
         for (planned, run) in stored.iter().filter(|(_, run)| !run.trials.is_empty()) {
             if differences.is_empty() {
