@@ -1,5 +1,6 @@
 //! Behaviour, tested through the binary and the real CLI.
 
+mod architecture;
 mod breakdowns;
 mod budget;
 mod check;
@@ -11,19 +12,20 @@ mod first_use;
 mod fuzz;
 mod import;
 mod input;
+mod library;
 mod live;
-mod meter;
 mod method;
 mod names;
 mod preflight;
+mod profile;
 mod replay;
 mod report;
 mod requests;
 mod resume;
+mod resumed_runs;
 mod run;
 mod scenarios;
 mod serve;
-mod statistics;
 mod support;
 mod sweep;
 mod synthetic;
