@@ -3,7 +3,7 @@
 use rust_decimal::prelude::ToPrimitive;
 
 use super::{Metrics, Row, Sample};
-use crate::trial::{Ending, Provenance, Source};
+use crate::trial::{Assumptions, Ending, Provenance, Ranking, Source};
 
 /// What variants are ranked by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,6 +64,8 @@ pub enum Standing<'a> {
     /// Fewer than two variants can be ranked.
     NoContest,
     Wins,
+    /// The lowest variant loses when one of the scenario's defaults moves within its range. Holds who wins then.
+    Depends(Vec<(&'a str, Ranking)>),
     /// These have the very same figure.
     Level(Vec<&'a str>),
     /// A variant has one measured trial, which says nothing about chance.
@@ -91,7 +93,19 @@ impl<'a> Verdict<'a> {
             }
         }
         ranked.sort_by(|(_, one), (_, other)| one.mean.total_cmp(&other.mean));
-        Self { outcome: Standing::of(&ranked, provenance.is_modelled()), ranked, unranked }
+        let mut outcome = Standing::of(&ranked, provenance.is_modelled());
+        if let (Standing::Wins, Some(Assumptions::Tested(rankings))) = (&outcome, provenance.assumptions()) {
+            let upset = |ranking: &Ranking| {
+                let order = if measure == Measure::Cost { &ranking.by_cost } else { &ranking.by_time };
+                let (first, _) = order.iter().find_map(|name| ranked.iter().find(|(ranked, _)| ranked == name))?;
+                (*first != ranked[0].0).then(|| (*first, ranking.clone()))
+            };
+            let upsets: Vec<_> = rankings.iter().filter_map(upset).collect();
+            if !upsets.is_empty() {
+                outcome = Standing::Depends(upsets);
+            }
+        }
+        Self { outcome, ranked, unranked }
     }
 
     pub fn winner(&self) -> Option<&'a str> {

@@ -104,13 +104,26 @@ pub(super) fn read_block(
     }
     facts.extend(seen(&text, watched));
     let text = placeholders.mask(&text);
+    let stated = value["tool_use_id"].as_str().and_then(stated_result_tokens);
     let size = match kind {
+        _ if let Some(tokens) = stated => Size::of_tokens(tokens),
         BlockKind::ToolUse => Size::of_call(&label, &text, value["input"].as_object().map_or(0, |input| input.len())),
         // The text of an image or a PDF is only its hash.
         BlockKind::Media if extra != Size::default() => extra,
         _ => Size::of(&text) + extra,
     };
     (Block { kind, label, exact, hash: hash(&text), size, opens: false, facts }, text)
+}
+
+/// The id of a scripted tool call whose result is to count as `tokens`, whatever the tool really returns. Every request
+/// that holds the result then carries its size, in a replay too. The API's own ids never have this form.
+pub fn sized_tool_id(number: usize, tokens: u32) -> CompactString {
+    compact_str::format_compact!("toolu_{number:07}_tk{tokens}")
+}
+
+fn stated_result_tokens(id: &str) -> Option<u32> {
+    let (number, tokens) = id.strip_prefix("toolu_")?.split_once("_tk")?;
+    number.parse::<usize>().ok().and(tokens.parse().ok())
 }
 
 /// What the API adds to the system prompt when a request asks for output in the schema `format`.

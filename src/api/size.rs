@@ -4,6 +4,9 @@ use std::ops::Add;
 
 use serde::{Deserialize, Serialize};
 
+/// How many tokens of the older tokenizer a script's filler has for each of the newer.
+pub const OLDER_PER_NEWER: f64 = 0.75;
+
 /// Estimated tokens under the tokenizer of models up to 4.6, and under that of models from 4.7.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Size(pub u32, pub u32);
@@ -12,6 +15,11 @@ impl Size {
     pub fn of(text: &str) -> Self {
         let [older, newer] = super::characters::estimate(text);
         Self(older, newer)
+    }
+
+    /// The size that a script states as `tokens`, which are those of the newer tokenizer.
+    pub fn of_tokens(tokens: u32) -> Self {
+        Self((f64::from(tokens) * OLDER_PER_NEWER).round() as u32, tokens)
     }
 
     /// The size of a tool call, given its input as JSON. The API spells out each argument's name and tags.

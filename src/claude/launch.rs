@@ -100,7 +100,12 @@ impl Launch {
             arguments: flags.chain(settings.args.iter().cloned()).collect(),
             environment,
             cli_environment,
-            settings: json!({"env": pinned, "hooks": settings.hooks}),
+            settings: without_nulls(&json!({
+                "env": pinned,
+                "hooks": settings.hooks,
+                "promptCacheTtl": settings.prompt_cache_ttl,
+                "subagentPromptCacheTtl": settings.subagent_prompt_cache_ttl,
+            })),
             initialize: initialize(settings, &servers),
         })
     }

@@ -1,59 +1,69 @@
 //! What one agent of the scripted model knows: what its requests have shown, and what it has left to do.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use compact_str::CompactString;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::output::ToolUse;
+use super::workload::{Item, Output, Step, Task};
 use crate::api::{Block, BlockKind, Fact, Outcome};
 
 /// An item that is, or is to be, with a subagent.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Assignment {
-    pub item: usize,
+    pub item: Arc<Item>,
     /// A subagent has failed on it once, so the next runs on the parent's model.
-    pub second_try: bool,
+    pub is_retry: bool,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct AgentState {
-    pub offered: SmallVec<CompactString, 4>,
-    pub seen: Vec<CompactString>,
+    offered: SmallVec<CompactString, 4>,
+    seen: Vec<CompactString>,
     /// The deferred tools that it has asked for.
     pub searched: Vec<CompactString>,
-    /// It has a task that it has not answered or reported on.
-    pub at_work: bool,
     /// How many prompts or briefs it has taken up.
     pub prompts: usize,
-    /// The last prompt for which it has resumed its subagents.
-    pub resumed_for: usize,
-    pub before_done: usize,
+    /// The task that it has not yet answered or reported on, and the index of its next part.
+    pub task: Option<Task>,
+    pub next_part: usize,
+    /// Items that wait for a subagent, and the size of the response that is to spawn them.
     pub to_spawn: VecDeque<Assignment>,
-    /// The jobs that are out, by the id of the call that started them.
-    pub out: FxHashMap<CompactString, Assignment>,
-    /// Each finished item, with the call that sent it out.
-    pub finished: Vec<(usize, CompactString)>,
+    pub spawn_output: Option<Output>,
+    /// Items that are with a subagent, by the id of the call that sent them.
+    pub running: FxHashMap<CompactString, Assignment>,
+    /// Items that a subagent has finished, each with the id of that call, and how many of them it has followed up.
+    pub finished: Vec<(Arc<Item>, CompactString)>,
+    pub followed_up: usize,
+    /// The concurrency cap, once a refusal has named it.
     pub cap: Option<usize>,
-    /// Items that it is to do itself, once those in hand are done.
-    pub kept: SmallVec<usize, 2>,
-    pub in_hand: SmallVec<usize, 2>,
-    pub rounds_done: usize,
-    /// The steps whose results it is waiting for and needs.
-    pub needed: SmallVec<CompactString, 2>,
-    pub news: LatestResults,
+    /// The steps of each item that it is to do itself.
+    pub own_work: VecDeque<Vec<Arc<Step>>>,
+    /// Those that it does side by side now, and the index of their next step.
+    pub batch: Vec<Vec<Arc<Step>>>,
+    pub batch_step: usize,
+    /// The fractions of an item that its batches and its rereads have left over, which add up to whole ones.
+    pub spare_batch: f64,
+    pub spare_reread: f64,
+    /// The calls of its last response that must not fail.
+    pub needed: SmallVec<ToolUse, 2>,
+    pub latest: LatestResults,
 }
 
 /// What the latest request brought.
 #[derive(Debug, Default)]
 pub(super) struct LatestResults {
     pub notified: bool,
-    pub place_freed: bool,
+    /// One of its subagents has ended, so the cap has room for another.
+    pub slot_freed: bool,
     pub capped: bool,
     /// The client has sent only a part of a result.
     pub shortened: bool,
-    /// The needed tool calls that came back with an error, by their ids.
-    pub errors: Vec<(CompactString, Outcome)>,
+    /// The needed calls that came back with an error.
+    pub errors: Vec<(ToolUse, Outcome)>,
 }
 
 impl AgentState {
@@ -65,40 +75,56 @@ impl AgentState {
         self.seen.iter().any(|seen| seen == text)
     }
 
+    /// Whether it has steps or items left, as against only its last words.
+    pub fn has_work_left(&self) -> bool {
+        let has_steps = self.batch.iter().any(|steps| self.batch_step < steps.len()) || !self.own_work.is_empty();
+        let has_parts = self.task.as_ref().is_some_and(|task| self.next_part < task.parts.len());
+        has_steps || has_parts || !self.to_spawn.is_empty() || !self.running.is_empty()
+    }
+
     pub fn read(&mut self, block: &Block) {
         if block.kind == BlockKind::Tool && !self.is_offered(&block.label) {
             self.offered.push(block.label.clone());
         }
         // What comes before a response has been dealt with, such as the notifications in a fork's history.
-        self.news.notified &= !block.kind.is_output();
-        self.news.shortened &= !block.kind.is_output();
+        if block.kind.is_output() {
+            (self.latest.notified, self.latest.shortened) = (false, false);
+        }
         for fact in &block.facts {
             match fact {
                 Fact::Seen { text } if !self.has_seen(text) => self.seen.push(text.clone()),
-                Fact::Shortened => self.news.shortened = true,
+                Fact::Shortened => self.latest.shortened = true,
                 Fact::Cap { places } => self.cap = Some(*places),
-                Fact::Returned { id, outcome } if outcome.is_error() && self.needed.contains(id) => {
-                    self.news.errors.push((id.clone(), *outcome));
+                Fact::Returned { id, outcome }
+                    if outcome.is_error()
+                        && let Some(call) = self.needed.iter().find(|call| call.id == *id) =>
+                {
+                    self.latest.errors.push((call.clone(), *outcome));
                 }
-                Fact::Returned { id, outcome } if *outcome != Outcome::Launched => self.came_back(id, *outcome),
+                Fact::Returned { id, outcome } if *outcome != Outcome::Launched => self.subagent_ended(id, *outcome),
                 Fact::Notified { id, failed } => {
-                    self.news.notified = true;
-                    self.came_back(id, if *failed { Outcome::Failed } else { Outcome::Done });
+                    self.latest.notified = true;
+                    self.subagent_ended(id, if *failed { Outcome::Failed } else { Outcome::Done });
                 }
                 _ => {}
             }
         }
     }
 
-    fn came_back(&mut self, id: &CompactString, outcome: Outcome) {
-        let Some(job) = (!self.out.is_empty()).then(|| self.out.remove(id)).flatten() else { return };
-        self.news.place_freed |= !outcome.is_refusal();
-        self.news.capped |= outcome == Outcome::Capped;
+    fn subagent_ended(&mut self, id: &CompactString, outcome: Outcome) {
+        if self.running.is_empty() {
+            return;
+        }
+        let Some(assignment) = self.running.remove(id) else { return };
+        self.latest.slot_freed |= !outcome.is_refusal();
+        self.latest.capped |= outcome == Outcome::Capped;
         match outcome {
-            Outcome::Capped => self.to_spawn.push_back(job),
-            Outcome::Failed if !job.second_try => self.to_spawn.push_back(Assignment { second_try: true, ..job }),
-            Outcome::Failed | Outcome::Refused => self.kept.push(job.item),
-            Outcome::Done | Outcome::Launched => self.finished.push((job.item, id.clone())),
+            Outcome::Capped => self.to_spawn.push_back(assignment),
+            Outcome::Failed if !assignment.is_retry => {
+                self.to_spawn.push_back(Assignment { is_retry: true, ..assignment })
+            }
+            Outcome::Failed | Outcome::Refused => self.own_work.push_back(assignment.item.steps()),
+            Outcome::Done | Outcome::Launched => self.finished.push((assignment.item, id.clone())),
         }
     }
 }

@@ -1,16 +1,19 @@
 //! The scripted model: what it does next, what that costs and how long it takes. `mock` and `sim` share it.
 
 mod agent_state;
+mod compile;
 mod event_queue;
 mod latency;
 mod output;
 mod policy;
-mod response_cache;
 mod scripted;
+mod thinking;
+pub mod workload;
 mod writer;
 
+pub use compile::Compiler;
 pub use event_queue::EventQueue;
 pub use latency::{startup_ms, tool_ms};
 pub use output::{OutputBlock, RESUME_TOOL, SEARCH_TOOL, ToolUse};
-pub use response_cache::ResponseCache;
-pub use scripted::{Reply, ScriptedModel, TimedBlocks};
+pub use scripted::{Rejection, Reply, ScriptedModel, TimedBlocks};
+pub use workload::Workload;

@@ -6,17 +6,19 @@ use std::sync::Arc;
 use compact_str::CompactString;
 use serde_json::{Map, Value, json};
 
-use crate::api::{BlockKind, Size, chain, hash, typical};
+use crate::api::{AGENT_TOOL, BlockKind, Size, chain, hash, typical};
 use crate::scenario::PaddedText;
 
 /// The tool that continues a subagent.
 pub const RESUME_TOOL: &str = "SendMessage";
 /// The tool that loads a deferred tool's definition.
 pub const SEARCH_TOOL: &str = "ToolSearch";
+pub const READ_TOOL: &str = "Read";
 
 /// One content block of a response.
 #[derive(Clone, Debug)]
 pub enum OutputBlock {
+    Thinking(PaddedText),
     Text(PaddedText),
     Call(ToolUse),
 }
@@ -24,39 +26,74 @@ pub enum OutputBlock {
 #[derive(Clone, Debug)]
 pub struct ToolUse {
     pub id: CompactString,
-    pub(super) wording: Arc<ToolInput>,
+    pub(super) input: Arc<ToolInput>,
 }
 
 /// A tool call apart from its id.
-#[derive(Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct ToolInput {
     pub name: CompactString,
-    pub input: Map<String, Value>,
+    pub arguments: Map<String, Value>,
     pub size: Size,
+    /// Of the name and the arguments.
+    pub hash: u64,
     /// The size of the file that the step has had written for this call.
     pub file_tokens: Option<u32>,
-    /// Of the name and the input.
-    pub hash: u64,
+    /// The size that its result counts as, whatever the tool returns.
+    pub result_tokens: Option<u32>,
+    /// What it takes on the modelled clock, beside any time that agentfare holds a fixture's answer for.
+    pub duration_ms: u64,
+    /// It does nothing real, so only a refusal means that it was not done.
+    pub is_stand_in: bool,
+    /// What a spawn asks for. Its brief is spelt out only for a real CLI.
+    pub spawn: Option<SpawnInput>,
+}
+
+#[derive(Clone, Debug)]
+pub struct SpawnInput {
+    pub brief: PaddedText,
+    /// `None` where the call does not say.
+    pub background: Option<bool>,
 }
 
 impl ToolInput {
-    pub(super) fn new(name: &str, input: Map<String, Value>, file_tokens: Option<u32>) -> Arc<Self> {
-        let json = serde_json::to_string(&input).unwrap_or_default();
-        let size = Size::of_call(name, &typical(&json), input.len());
-        Arc::new(Self { name: name.into(), input, size, file_tokens, hash: chain(hash(name), hash(json)) })
+    pub fn new(name: &str, arguments: Map<String, Value>) -> Self {
+        let json = serde_json::to_string(&arguments).unwrap_or_default();
+        let size = Size::of_call(name, &typical(&json), arguments.len());
+        Self { name: name.into(), arguments, size, hash: chain(hash(name), hash(json)), ..Self::default() }
+    }
+
+    /// A spawn with these `arguments` beside its `brief`.
+    pub fn of_spawn(mut arguments: Map<String, Value>, brief: PaddedText) -> Self {
+        let background = arguments.get("run_in_background").and_then(Value::as_bool);
+        arguments.insert("prompt".to_owned(), "".into());
+        let call = Self::new(AGENT_TOOL, arguments);
+        let (size, hash) = (call.size + brief.size(), chain(call.hash, brief.size().1.into()));
+        Self { size, hash, spawn: Some(SpawnInput { brief, background }), ..call }
+    }
+
+    pub fn argument(&self, name: &str) -> Option<&str> {
+        self.arguments.get(name)?.as_str()
+    }
+
+    /// Whether the CLI runs it beside other such calls.
+    pub fn overlaps(&self) -> bool {
+        matches!(self.name.as_str(), READ_TOOL | "Glob" | "Grep")
     }
 }
 
 impl Deref for ToolUse {
     type Target = ToolInput;
+
     fn deref(&self) -> &ToolInput {
-        &self.wording
+        &self.input
     }
 }
 
 impl OutputBlock {
     pub fn kind(&self) -> BlockKind {
         match self {
+            Self::Thinking(_) => BlockKind::Thinking,
             Self::Text(_) => BlockKind::Text,
             Self::Call(_) => BlockKind::ToolUse,
         }
@@ -64,7 +101,7 @@ impl OutputBlock {
 
     pub fn size(&self) -> Size {
         match self {
-            Self::Text(text) => text.size(),
+            Self::Thinking(text) | Self::Text(text) => text.size(),
             Self::Call(call) => call.size,
         }
     }
@@ -72,8 +109,15 @@ impl OutputBlock {
     /// The block as the API would send it.
     pub fn block(&self) -> Value {
         match self {
+            Self::Thinking(text) => json!({"type": "thinking", "thinking": text.text(), "signature": "scripted"}),
             Self::Text(text) => json!({"type": "text", "text": text.text()}),
-            Self::Call(call) => json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.input}),
+            Self::Call(call) => {
+                let mut arguments = call.arguments.clone();
+                if let Some(spawn) = &call.spawn {
+                    arguments["prompt"] = spawn.brief.text().into();
+                }
+                json!({"type": "tool_use", "id": call.id, "name": call.name, "input": arguments})
+            }
         }
     }
 }

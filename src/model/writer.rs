@@ -1,115 +1,117 @@
-//! Putting the script's work into words and tool calls.
+//! Putting the policy's decisions into tool calls and words of the right size.
 
-use std::cell::OnceCell;
 use std::sync::Arc;
 
+use compact_str::{CompactString, format_compact};
+use rustc_hash::FxHashMap;
 use serde_json::{Map, Value};
 
 use super::output::{OutputBlock, RESUME_TOOL, SEARCH_TOOL, ToolInput, ToolUse};
-use super::response_cache::{ResponseCache, SpawnKey};
-use crate::api::{AGENT_TOOL, agent_placeholder};
-use crate::scenario::{PaddedText, Round, Script, Settings, Start, Subagents};
+use super::workload::{Habits, Item, Output, Spawn, Text};
+use crate::api::{agent_placeholder, sized_tool_id};
+use crate::scenario::{PaddedText, Settings, Start, Subagents};
+
+/// A shorter text or thought is left out.
+const SHORTEST_BLOCK: u32 = 8;
+/// What the API counts for a tool call beside its name and arguments.
+const CALL_FRAMING: u32 = 19;
+
+/// What a response is to hold.
+#[derive(Debug)]
+pub(super) enum Draft {
+    Calls(Vec<ToolUse>, Output),
+    Words(Text),
+}
 
 pub(super) struct ResponseWriter<'a> {
     settings: &'a Settings,
-    script: &'a Script,
-    pub book: ResponseCache,
-    reply_after_task: OnceCell<PaddedText>,
-}
-
-fn padded(script: &Script, head: String, tokens: u32) -> PaddedText {
-    PaddedText::new(head, (f64::from(tokens) * script.size_scale) as u32)
+    habits: Habits,
+    calls_made: usize,
+    /// Texts of a given size that lead up to a call or stand for thinking. Most responses have the same two.
+    fillers: FxHashMap<u32, PaddedText>,
 }
 
 impl<'a> ResponseWriter<'a> {
-    pub fn new(settings: &'a Settings, script: &'a Script, book: ResponseCache) -> Self {
-        Self { settings, script, book: book.for_script(script), reply_after_task: OnceCell::new() }
+    pub fn new(settings: &'a Settings, habits: Habits) -> Self {
+        Self { settings, habits, calls_made: 0, fillers: FxHashMap::default() }
     }
 
-    fn call(&mut self, wording: Arc<ToolInput>) -> ToolUse {
-        ToolUse { id: self.book.ids.next(), wording }
+    pub fn call(&mut self, input: Arc<ToolInput>) -> ToolUse {
+        self.calls_made += 1;
+        let id = match input.result_tokens {
+            Some(tokens) => sized_tool_id(self.calls_made, tokens),
+            None => format_compact!("toolu_{:017}", self.calls_made),
+        };
+        ToolUse { id, input }
     }
 
-    /// The calls for `item` of the round at `place` in the script.
-    pub fn step(&mut self, place: usize, (step, repeats): &Round, item: usize, calls: &mut Vec<ToolUse>) {
-        let wordings = self.book.steps.entry((place, item)).or_insert_with(|| {
-            let item = self.script.item(item);
-            step.inputs(&item, repeats.clone())
-                .map(|input| ToolInput::new(&step.tool, input, step.file_tokens))
-                .collect()
-        });
-        calls.extend(wordings.iter().map(|wording| ToolUse { id: self.book.ids.next(), wording: wording.clone() }));
-    }
-
-    pub fn search(&mut self, tools: &[&str]) -> ToolUse {
-        let input = [("query".to_owned(), format!("select:{}", tools.join(",")).into())];
-        self.call(ToolInput::new(SEARCH_TOOL, input.into_iter().collect(), None))
+    pub fn search(&mut self, tools: &[CompactString]) -> ToolUse {
+        let arguments = [("query".to_owned(), format!("select:{}", tools.join(",")).into())];
+        self.call(ToolInput::new(SEARCH_TOOL, arguments.into_iter().collect()).into())
     }
 
     /// A spawn by an agent at `depth`. `model` overrides the subagent's own.
-    pub fn spawn(&mut self, item: usize, depth: usize, model: Option<&str>) -> ToolUse {
-        let key = SpawnKey {
-            item,
-            forks: self.settings.start == Start::Fork,
-            // A subagent is never woken for its background children, so it waits for them in the foreground.
-            asks_for_foreground: depth > 0 && self.settings.subagents != Some(Subagents::Foreground),
-            model: model.map(Into::into),
-        };
-        let wording = self.book.spawns.entry(key).or_insert_with_key(|key| spawn(self.script, key)).clone();
-        self.call(wording)
+    pub fn spawn(&mut self, name: &str, spawn: &Spawn, depth: usize, model: Option<&str>) -> ToolUse {
+        let forks = spawn.forks.unwrap_or(self.settings.start == Start::Fork);
+        let mut arguments = Map::with_capacity(4);
+        let mut set = |key: &str, value: Value| arguments.insert(key.to_owned(), value);
+        set("description", format!("Handle {name}").into());
+        set("subagent_type", if forks { "fork" } else { &spawn.agent_type }.into());
+        // A subagent is never woken for its background children, so it waits for them in the foreground.
+        if let Some(background) = (depth > 0).then_some(false).or(spawn.background)
+            && self.settings.subagents != Some(Subagents::Foreground)
+        {
+            set("run_in_background", background.into());
+        }
+        arguments.extend(self.habits.spawn.clone());
+        if let Some(model) = model.or(spawn.model.as_deref()) {
+            arguments.insert("model".to_owned(), model.into());
+        }
+        self.call(ToolInput::of_spawn(arguments, spawn.brief.clone()).into())
     }
 
     /// A message to the subagent that the call `spawn` started.
-    pub fn resume(&mut self, item: usize, spawn: &str) -> ToolUse {
-        let name = self.script.item(item).name;
-        let message = padded(self.script, format!("Carry on with {name}."), self.script.brief_tokens).text();
-        let input = [("to", agent_placeholder(spawn)), ("summary", format!("More on {name}")), ("message", message)];
-        let input = input.into_iter().map(|(key, value)| (key.to_owned(), value.into())).collect();
-        self.call(ToolInput::new(RESUME_TOOL, input, None))
+    pub fn resume(&mut self, item: &Item, spawn: &str) -> ToolUse {
+        let tokens = item.spawn.as_ref().map_or(0, |spawn| spawn.brief.size().1);
+        let message = PaddedText::new(format!("Carry on with {}.", item.name), tokens).text();
+        let arguments =
+            [("to", agent_placeholder(spawn)), ("summary", format!("More on {}", item.name)), ("message", message)];
+        let arguments = arguments.into_iter().map(|(key, value)| (key.to_owned(), value.into())).collect();
+        self.call(ToolInput::new(RESUME_TOOL, arguments).into())
     }
 
-    pub fn waiting(&mut self, left: usize) -> OutputBlock {
-        let script = self.script;
-        let words = || padded(script, format!("Still waiting for {left} of the subagents."), script.waiting_tokens);
-        OutputBlock::Text(self.book.waits.entry(left).or_insert_with(words).clone())
+    pub fn waiting(&self, left: usize) -> Text {
+        let words = PaddedText::new(format!("Still waiting for {left} of the subagents."), self.habits.waiting_tokens);
+        Text { words, thinking_tokens: None }
     }
 
-    pub fn report(&mut self, item: usize) -> OutputBlock {
-        let script = self.script;
-        let words = || padded(script, format!("Report on {}.", script.item(item).name), script.report_tokens);
-        OutputBlock::Text(self.book.reports.entry(item).or_insert_with(words).clone())
+    fn filler(&mut self, tokens: u32) -> Option<PaddedText> {
+        (tokens >= SHORTEST_BLOCK)
+            .then(|| self.fillers.entry(tokens).or_insert_with(|| PaddedText::new("Next.".to_owned(), tokens)).clone())
     }
 
-    pub fn answer(&self) -> OutputBlock {
-        let tokens = self.script.answer_tokens * self.script.item_total() as u32;
-        OutputBlock::Text(padded(self.script, format!("Done: {}.", self.names()), tokens))
+    /// Gives each block of `draft` to `emit`. Where its thinking is not stated, `thinking_share` of it is thinking.
+    pub fn write(&mut self, draft: Draft, thinking_share: f64, mut emit: impl FnMut(OutputBlock)) {
+        let (calls, text, thinking, visible) = match draft {
+            Draft::Words(Text { words, thinking_tokens }) => {
+                (Vec::new(), Some(words.clone()), thinking_tokens, words.size().1)
+            }
+            Draft::Calls(calls, output) => {
+                let in_calls = calls.iter().map(|call| call.size.1 + CALL_FRAMING).fold(0, u32::saturating_add);
+                let tokens = output.tokens.unwrap_or(self.habits.output_tokens);
+                // A call's real arguments can be long, as an edit's are. Text stands for what the scripted ones lack.
+                (calls, self.filler(tokens.saturating_sub(in_calls)), output.thinking_tokens, tokens.max(in_calls))
+            }
+        };
+        let thinking = thinking.unwrap_or((f64::from(visible) * thinking_share / (1.0 - thinking_share)) as u32);
+        if let Some(thought) = self.filler(thinking) {
+            emit(OutputBlock::Thinking(thought));
+        }
+        if let Some(text) = text {
+            emit(OutputBlock::Text(text));
+        }
+        for call in calls {
+            emit(OutputBlock::Call(call));
+        }
     }
-
-    /// The reply to a prompt that needs no work. After the task it still speaks of the items.
-    pub fn reply(&self, after_task: bool) -> OutputBlock {
-        let words = |head| padded(self.script, head, self.script.reply_tokens);
-        OutputBlock::Text(match after_task {
-            true => self.reply_after_task.get_or_init(|| words(format!("Nothing to add on {}.", self.names()))).clone(),
-            false => words("Understood.".to_owned()),
-        })
-    }
-
-    fn names(&self) -> String {
-        (0..self.script.item_total()).map(|item| self.script.item(item).name).collect::<Vec<_>>().join(", ")
-    }
-}
-
-fn spawn(script: &Script, key: &SpawnKey) -> Arc<ToolInput> {
-    let name = script.item(key.item).name;
-    let mut input = Map::with_capacity(4);
-    let mut set = |key: &str, value: Value| input.insert(key.to_owned(), value);
-    set("description", format!("Handle {name}").into());
-    set("subagent_type", if key.forks { "fork" } else { &script.delegate_to }.into());
-    set("prompt", padded(script, format!("Take care of {name} and report back."), script.brief_tokens).text().into());
-    if key.asks_for_foreground {
-        set("run_in_background", false.into());
-    }
-    input.extend(script.spawn.clone());
-    input.extend(key.model.iter().map(|model| ("model".to_owned(), model.as_str().into())));
-    ToolInput::new(AGENT_TOOL, input, None)
 }

@@ -9,6 +9,7 @@ use super::Report;
 use super::text::{list, plural, seconds, signed, times, usd};
 use crate::analysis::{MAX_SUGGESTED_TRIALS, Measure, Parts, Row, Sample, Standing, Unranked, Verdict};
 use crate::pricing::dollars;
+use crate::trial::{Assumptions, Ranking};
 
 /// A cause that changes by less than this share of the largest change is not named.
 const MINOR: Decimal = Decimal::from_parts(15, 0, 0, false, 2);
@@ -19,7 +20,13 @@ const MAX_NEIGHBOURS: usize = 30;
 /// A sentence on cost and one on time, or none where there is nothing to compare.
 pub fn sentences(report: &Report) -> Vec<String> {
     let measures = [Measure::Cost, Measure::Time].into_iter();
-    measures.filter_map(|measure| Some(sentence(report, &report.verdict(measure)?, measure))).collect()
+    let mut sentences: Vec<_> =
+        measures.filter_map(|measure| Some(sentence(report, &report.verdict(measure)?, measure))).collect();
+    if let (Some(Assumptions::Untested(why)), Some(last)) = (report.run.provenance.assumptions(), sentences.last_mut())
+    {
+        *last += &format!(" Whether the ranking rests on a default was not tested, because {why}.");
+    }
+    sentences
 }
 
 pub(super) fn show(measure: Measure, figure: f64) -> String {
@@ -40,6 +47,21 @@ pub(super) fn sentence(report: &Report, verdict: &Verdict, measure: Measure) -> 
         ([(name, only)], _) => format!("only {name} can be ranked, at {}", figure(only)),
         ([(name, first), (runner_up, second), ..], standing) => match standing {
             Standing::Level(others) => format!("{name} is level with {}, at {}", list(others), figure(first)),
+            Standing::Depends(upsets) => {
+                let (rival, Ranking { condition, key, .. }) = &upsets[0];
+                let others = match upsets.len() - 1 {
+                    0 => String::new(),
+                    more => format!(", and {} can change it too", plural(more, "more assumption")),
+                };
+                let advice = match key.as_str() {
+                    "" => String::new(),
+                    key => format!(". State {key}, or measure it with `agentfare calibrate`"),
+                };
+                format!(
+                    "no sure winner. {name} is {best}, at {}, but {rival} is {condition}{others}{advice}",
+                    figure(first)
+                )
+            }
             Standing::Unrepeated => format!(
                 "{name} was {best}, at {}, but one trial cannot tell that from chance. Measure with --trials 5",
                 figure(first)

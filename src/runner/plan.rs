@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 use super::{Backend, Options};
 use crate::claude::ClaudeCli;
 use crate::scenario::{Scenario, Variant};
-use crate::sim::{Detail, Simulator};
-use crate::trial::{Provenance, Run, Trial, TrialSettings};
+use crate::sim::{Detail, Profile, Simulator, test_assumptions};
+use crate::trial::{Assumptions, Provenance, Run, Trial, TrialSettings};
 
 const MAX_TRIALS: usize = 100_000;
 
@@ -59,15 +59,33 @@ pub(super) fn provenance(
     claude: Option<&ClaudeCli>,
 ) -> Provenance {
     let (first, of_backend) = (&scenario.variants[0].settings, options.backend.provenance());
+    let client = claude.and_then(|claude| claude.version.clone()).or(of_backend.client);
     Provenance {
+        assumptions: assumptions(scenario, options, client.as_deref()),
+        client,
         scenario: Some(scenario.name.clone()),
         question: first.question.clone(),
         finding: first.finding.clone(),
-        client: claude.and_then(|claude| claude.version.clone()).or(of_backend.client),
+
         variants: scenario.variants.iter().map(|variant| variant.name.clone()).collect(),
         trials,
         shard: options.shard,
         ..of_backend
+    }
+}
+
+/// Tests what a scripted ranking assumes. That takes dozens of runs, so `sim` does it for `mock` too.
+fn assumptions(scenario: &Scenario, options: &Options, client: Option<&str>) -> Option<Assumptions> {
+    let test = |profile: &Profile| test_assumptions(&scenario.variants, profile, &options.prices);
+    match &options.backend {
+        _ if scenario.variants.len() < 2 => None,
+        Backend::Sim(profile) => Some(test(profile)),
+        // Another version's overheads are near enough to show which default matters.
+        Backend::Mock => Some(match Profile::of(client).or_else(|_| Profile::of(None)) {
+            Ok(profile) => test(&profile),
+            Err(error) => Assumptions::Untested(error.to_string()),
+        }),
+        Backend::Replay(_) | Backend::Live(..) => None,
     }
 }
 

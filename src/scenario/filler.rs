@@ -58,5 +58,11 @@ impl PaddedText {
     }
 }
 
+#[test]
+fn a_stated_size_is_that_of_filler_under_both_tokenizers() {
+    let (filler, stated) = (PaddedText::new(String::new(), 100_000).size(), Size::of_tokens(100_000));
+    assert!(filler.0.abs_diff(stated.0) < 200 && filler.1.abs_diff(stated.1) < 10, "{filler:?} and {stated:?}");
+}
+
 /// One line is too little to measure: its rounding would add up.
 static HUNDRED_LINES: LazyLock<Size> = LazyLock::new(|| Size::of(&format!("{LINE}\n").repeat(100)));

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::PaddedText;
-use super::script::fill;
+use super::template::fill;
 use crate::api::unquoted;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

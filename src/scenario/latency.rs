@@ -22,6 +22,9 @@ pub struct Latency {
     pub first_token_scale: Option<f64>,
     /// Multiplies every model's output speed.
     pub output_speed_scale: Option<f64>,
+    /// Multiplies the wait for the first token of a request that finds nothing in the cache, as some relays need.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cold_start_scale: Option<f64>,
     /// The first three keys for single models, by id or by family, such as `haiku`.
     pub models: IndexMap<String, ModelLatency>,
 }

@@ -118,7 +118,7 @@ impl Document {
             file.map(|file| file.tools).map_err(|mistake| mistake.render(&source.name, &source.text))
         };
         let fixtures = tables.iter().zip(&self.sources).skip(1).map(read).collect::<Result<_>>()?;
-        Ok(ParsedScenario { document: self, tables, fixtures })
+        Ok(ParsedScenario { document: self, tables, fixtures, calibrations: Default::default() })
     }
 }
 

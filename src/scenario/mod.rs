@@ -4,6 +4,7 @@ mod calibration;
 mod expect;
 mod filler;
 mod fixture;
+mod items;
 mod latency;
 mod load;
 mod models;
@@ -13,6 +14,7 @@ mod rule;
 mod script;
 mod settings;
 mod shell;
+mod template;
 mod tree;
 mod validate;
 mod variables;
@@ -26,16 +28,17 @@ pub(crate) use calibration::{Calibration, Fitted, ModelFigures, ToolFigures, Wor
 pub(crate) use expect::{Expect, ExpectOfAgent, ExpectedEnding, Figure, Range};
 pub(crate) use filler::PaddedText;
 pub(crate) use fixture::{Answer, Fixture};
+pub(crate) use items::{Item, Phase, Round, STAND_IN_TOOLS, stand_in_input};
 pub(crate) use latency::{Latency, names_model};
 pub use load::Override;
 pub(crate) use load::{Document, FILE_NAME};
 pub(crate) use models::model_alias;
 pub(crate) use resolve::ParsedScenario;
 pub(crate) use rule::ToolRule;
-pub(crate) use script::{FollowUp, Items, Listed, Round, Script, Step};
+pub(crate) use script::{FollowUp, Items, Listed, Order, Script, Setup, Step};
 pub(crate) use settings::{
-    AgentDefinition, Auth, Effort, PermissionMode, Prompt, Server, SettingSource, Settings, Skills, Start, Subagents,
-    Workspace,
+    AgentDefinition, Auth, CacheTtl, Effort, PermissionMode, Prompt, Server, SettingSource, Settings, Skills, Start,
+    Subagents, Workspace,
 };
 pub(crate) use tree::unknown;
 pub(crate) use variables::{CUSTOM_HEADERS, Variables, is_model_variable, is_reserved_variable};

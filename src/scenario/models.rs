@@ -39,9 +39,15 @@ impl Settings {
             .iter()
             .filter_map(|(name, agent)| Some((format!("agents.{name}.model"), agent.model.as_deref()?)));
         let spawn = self.script.as_ref().and_then(|script| script.spawn.get("model")?.as_str());
+        let of_items = self
+            .script
+            .iter()
+            .flat_map(|script| script.listed_items())
+            .filter_map(|item| item.work()?.model.as_deref());
         let variables = self.env.iter().filter(|(name, _)| is_model_variable(name) && name.ends_with("_MODEL"));
         let others = agents
             .chain(spawn.map(|model| ("script.spawn.model".to_owned(), model)))
+            .chain(of_items.map(|model| ("script.items".to_owned(), model)))
             .chain(variables.map(|(name, model)| (format!("env.{name}"), model.as_str())));
         lead.into_iter().chain(others.filter(|(_, model)| *model != INHERIT && !model.is_empty()))
     }

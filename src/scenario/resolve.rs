@@ -1,6 +1,9 @@
 //! From a parsed scenario and `--set` options to resolved variants.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::Calibration;
 
 use anyhow::{Result, bail};
 use indexmap::IndexMap;
@@ -23,6 +26,8 @@ pub struct ParsedScenario<'a> {
     pub(super) tables: Vec<Table<'a>>,
     /// The tools of each fixture file.
     pub(super) fixtures: Vec<IndexMap<String, Fixture>>,
+    /// The calibration files that have been read, since a sweep resolves the scenario many times.
+    pub(super) calibrations: Mutex<IndexMap<PathBuf, Arc<Calibration>>>,
 }
 
 impl<'a> ParsedScenario<'a> {
@@ -124,7 +129,22 @@ impl<'a> ParsedScenario<'a> {
             let file = self.file(server.fixtures.as_deref().and_then(Path::to_str));
             server.tools = file.map(|file| self.fixtures[file - 1].clone()).unwrap_or_default();
         }
+        if let Some(file) = &settings.calibration {
+            let loaded = self.calibration(file).map_err(|error| ScenarioError {
+                span: tree::locate(&self.written(base, lineage, |_| false).unwrap_or_default(), &["calibration"]),
+                message: format!("{error:#}"),
+            });
+            settings.calibrated = Some(loaded?);
+        }
         Ok(Variant::new(name, &self.document.folder, settings))
+    }
+
+    fn calibration(&self, file: &Path) -> Result<Arc<Calibration>> {
+        let mut loaded = self.calibrations.lock().unwrap_or_else(PoisonError::into_inner);
+        if !loaded.contains_key(file) {
+            loaded.insert(file.to_owned(), Calibration::load(&self.document.folder.join(file))?.into());
+        }
+        Ok(loaded[file].clone())
     }
 
     /// The number of the source that the scenario knows as `name`.

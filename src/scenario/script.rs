@@ -1,14 +1,13 @@
-//! The `[script]` table: the work, said once, for the scripted model to do.
+//! The keys of the `[script]` table: the work, said once, for the scripted model to do.
 
-use std::borrow::Cow;
 use std::num::NonZeroU32;
-use std::ops::RangeInclusive;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
+use serde_untagged::UntaggedEnumVisitor;
 
-use crate::api::{WORKSPACE, unquoted};
+use crate::api::is_default;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -23,6 +22,15 @@ pub struct Script {
     pub step_count: Option<u32>,
     /// What the lead does once, before the items.
     pub before: Vec<Step>,
+    /// What the lead does once, after the items.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<Step>,
+    /// Whether each item needs the one before it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub order: Order,
+    /// Further groups of items, each with the lead's own steps around it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub then: Vec<Group>,
     /// Which of the prompts sets the task. The others get a short reply.
     pub turn: NonZeroU32,
     /// The agent type that gets the items. Left out, the scenario's only agent, or else `general-purpose`.
@@ -38,17 +46,35 @@ pub struct Script {
     /// Models that the key lacks: ids, or families such as `haiku`.
     pub missing_models: Vec<String>,
     /// The size of a subagent's brief.
-    pub brief_tokens: u32,
+    pub brief_tokens: Option<u32>,
     /// The size of a subagent's report.
-    pub report_tokens: u32,
+    pub report_tokens: Option<u32>,
     /// The size of what the lead says while it waits for subagents.
     pub waiting_tokens: u32,
-    /// The size of the answer, for each item.
-    pub answer_tokens: u32,
-    /// The size of the reply to a prompt that needs no work.
-    pub reply_tokens: u32,
-    /// Multiplies the five sizes above.
+    /// The size of the answer, for each item. Left out, the whole answer is as long as a reply.
+    pub answer_tokens: Option<u32>,
+    /// The size of the lead's last words to a prompt.
+    pub reply_tokens: Option<u32>,
+    /// Multiplies the sizes of all that the model writes.
     pub size_scale: f64,
+    /// The size of a response that calls a tool, without its thinking. With 0 it is only the call.
+    #[serde(skip_serializing_if = "is_default")]
+    pub output_tokens: Option<u32>,
+    /// The share of the output that is thinking, from 0 to 0.95. Left out, by the model and `effort`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub thinking_share: Option<f64>,
+    /// How many items an agent that works alone takes side by side, on average.
+    #[serde(skip_serializing_if = "is_default")]
+    pub calls_per_response: Option<f64>,
+    /// The share of the files that its subagents have read which the lead then reads too. 0 if left out.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reread_share: Option<f64>,
+    /// The size of the summary that replaces a full context.
+    #[serde(skip_serializing_if = "is_default")]
+    pub summary_tokens: Option<u32>,
+    /// The size of the lead's first request, where that is more than the scenario's own prompts and tools make it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub setup: Option<Setup>,
 }
 
 impl Default for Script {
@@ -59,6 +85,9 @@ impl Default for Script {
             steps: Vec::new(),
             step_count: None,
             before: Vec::new(),
+            after: Vec::new(),
+            order: Order::Any,
+            then: Vec::new(),
             turn: NonZeroU32::MIN,
             delegate_to: String::new(),
             delegation_depth: 1,
@@ -66,33 +95,111 @@ impl Default for Script {
             obeys: None,
             follow_up: FollowUp::Reply,
             missing_models: Vec::new(),
-            brief_tokens: 70,
-            report_tokens: 280,
+            brief_tokens: None,
+            report_tokens: None,
             waiting_tokens: 100,
-            answer_tokens: 140,
-            reply_tokens: 120,
+            answer_tokens: None,
+            reply_tokens: None,
             size_scale: 1.0,
+            output_tokens: None,
+            thinking_share: None,
+            calls_per_response: None,
+            reread_share: None,
+            summary_tokens: None,
+            setup: None,
         }
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "expected a number, or a list of names or of tables with a `name`")]
+/// A later part of the work. Its keys mean what they do in `[script]`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Group {
+    /// The prompt that it is done for. Left out, that of the group before it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub turn: Option<NonZeroU32>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub before: Vec<Step>,
+    /// Left out, one if there are `steps`, and otherwise none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub items: Option<Items>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<Step>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub order: Order,
+    #[serde(skip_serializing_if = "is_default")]
+    pub delegate_to: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<Step>,
+    /// The size of the lead's answer, if this is the last group of its prompt.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reply_tokens: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Order {
+    /// The items have nothing to do with each other.
+    #[default]
+    Any,
+    /// Each item needs the one before it, whoever does it.
+    Sequential,
+}
+
+/// The size of an agent's first request, its prompt or brief included.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Setup {
+    pub tokens: u32,
+    /// The part of it that is tools and system prompt, which agents of one type share in the cache.
+    #[serde(default)]
+    pub shared_tokens: u32,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(untagged)]
 pub enum Items {
     Count(u32),
     Listed(Vec<Listed>),
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Listed {
     Name(String),
     Number(i64),
-    Fields {
-        name: String,
-        #[serde(flatten)]
-        fields: Map<String, Value>,
-    },
+    Fields(ItemTable),
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct ItemTable {
+    pub name: String,
+    /// What is different about this item.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub work: Option<Box<ItemWork>>,
+    #[serde(flatten)]
+    pub fields: Map<String, Value>,
+}
+
+/// One item's own values for keys of `[script]`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ItemWork {
+    #[serde(skip_serializing_if = "is_default")]
+    pub delegate_to: Option<String>,
+    /// The subagent's model, as an alias such as `haiku`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub model: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub brief_tokens: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub report_tokens: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub setup: Option<Setup>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub step_count: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub steps: Option<Vec<Step>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -106,11 +213,12 @@ pub enum FollowUp {
     Resume,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Step {
     pub tool: String,
-    /// Texts in it can hold `{item}`, `{index}`, `{n}`, `{workspace}` and the item's own fields.
+    /// Texts in it can hold `{item}`, `{index}`, `{n}`, `{workspace}` and the item's own fields. Without it, a step with
+    /// Bash, Edit, Glob, Grep, Read or Write does nothing real, and stands for a typical call.
     #[serde(default)]
     pub input: Map<String, Value>,
     /// Does the step this many times, with `{n}` counting from 1.
@@ -129,123 +237,37 @@ pub struct Step {
     /// Calls the tool even if it is not on offer, and does not mind an error.
     #[serde(default)]
     pub may_fail: bool,
+    /// The size of the response that makes the call, without its thinking.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub output_tokens: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub thinking_tokens: Option<u32>,
+    /// Each call's result counts as this many tokens, whatever the tool returns.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub result_tokens: Option<u32>,
+    /// The seconds that each call takes on the modelled clock.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub duration_s: Option<f64>,
 }
 
-/// One part of the task.
-#[derive(Clone, Debug)]
-pub struct Item<'a> {
-    pub name: Cow<'a, str>,
-    /// From 1.
-    index: usize,
-    /// The name as it is listed, which fixtures know it by.
-    listed: Option<&'a Listed>,
-}
-
-/// The calls of one step that go in one response: the step, and the values that `{n}` takes.
-pub type Round<'a> = (&'a Step, RangeInclusive<u32>);
-
-impl Script {
-    pub fn item_total(&self) -> usize {
-        match (&self.items, self.item_count) {
-            (_, Some(count)) | (&Items::Count(count), None) => count as usize,
-            (Items::Listed(listed), None) => listed.len(),
-        }
-    }
-
-    pub fn item(&self, position: usize) -> Item<'_> {
-        let index = position + 1;
-        let listed = match &self.items {
-            Items::Listed(listed) if !listed.is_empty() => listed,
-            _ => return Item { name: format!("item-{index}").into(), index, listed: None },
-        };
-        let entry = &listed[position % listed.len()];
-        let name = match position / listed.len() {
-            0 => entry.name(),
-            lap => format!("{} ({})", entry.name(), lap + 1).into(),
-        };
-        Item { name, index, listed: Some(entry) }
-    }
-
-    /// The responses that one item takes.
-    pub fn rounds(&self) -> impl Iterator<Item = Round<'_>> {
-        let count = self.step_count.map_or(self.steps.len(), |count| count as usize);
-        self.steps.iter().cycle().take(count).flat_map(Step::rounds)
-    }
-
-    pub fn all_steps(&self) -> impl Iterator<Item = &Step> {
-        self.before.iter().chain(&self.steps)
+// A derived untagged enum would lose the message of a mistake inside an item's table.
+impl<'de> Deserialize<'de> for Items {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        UntaggedEnumVisitor::new()
+            .expecting("a number, or a list of names or of tables with a `name`")
+            .u32(|count| Ok(Self::Count(count)))
+            .seq(|list| list.deserialize().map(Self::Listed))
+            .deserialize(input)
     }
 }
 
-impl Item<'_> {
-    pub(super) fn field(&self, name: &str) -> Option<&Value> {
-        if let Some(Listed::Fields { fields, .. }) = self.listed { fields.get(name) } else { None }
-    }
-}
-
-impl Listed {
-    fn name(&self) -> Cow<'_, str> {
-        match self {
-            Self::Name(name) | Self::Fields { name, .. } => name.into(),
-            Self::Number(number) => number.to_string().into(),
-        }
-    }
-}
-
-impl Step {
-    pub fn rounds(&self) -> impl Iterator<Item = Round<'_>> {
-        let repeats = self.repeat.map_or(1, NonZeroU32::get);
-        let rounds = if self.together { 1 } else { repeats };
-        (1..=rounds).map(move |n| (self, if self.together { 1..=repeats } else { n..=n }))
-    }
-
-    /// The input of each call for `item`, in a round of these repeats.
-    pub fn inputs<'a>(
-        &'a self,
-        item: &'a Item,
-        repeats: RangeInclusive<u32>,
-    ) -> impl Iterator<Item = Map<String, Value>> {
-        let entries = self
-            .each
-            .as_ref()
-            .and_then(|field| item.field(field)?.as_array())
-            .map_or(&[Value::Null][..], Vec::as_slice);
-        repeats.flat_map(move |n| entries.iter().map(move |each| self.input_for(item, n, each)))
-    }
-
-    fn input_for(&self, item: &Item, n: u32, each: &Value) -> Map<String, Value> {
-        let lookup = |name: &str| match (name, item.listed) {
-            ("each", _) if !each.is_null() => Some(each.clone()),
-            ("item" | "name", Some(Listed::Number(number))) => Some((*number).into()),
-            ("item" | "name", listed) => Some(listed.map_or(item.name.clone(), Listed::name).into()),
-            ("index", _) => Some(item.index.into()),
-            ("n", _) => Some(n.into()),
-            ("workspace", _) => Some(WORKSPACE.into()),
-            _ => item.field(name).cloned(),
-        };
-        self.input.iter().map(|(key, value)| (key.clone(), fill(value, &lookup))).collect()
-    }
-}
-
-/// Replaces each `{name}` that `lookup` knows. A text that is one placeholder takes the value's own type.
-pub(super) fn fill(template: &Value, lookup: &impl Fn(&str) -> Option<Value>) -> Value {
-    match template {
-        Value::Array(items) => items.iter().map(|item| fill(item, lookup)).collect(),
-        Value::Object(fields) => fields.iter().map(|(key, value)| (key.clone(), fill(value, lookup))).collect(),
-        Value::String(text) => {
-            let whole = text.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).and_then(lookup);
-            whole.unwrap_or_else(|| {
-                let mut pieces = text.split('{');
-                let mut filled = pieces.next().unwrap_or_default().to_owned();
-                for piece in pieces {
-                    match piece.split_once('}').and_then(|(name, rest)| Some((lookup(name)?, rest))) {
-                        Some((value, rest)) => filled.extend([unquoted(value).as_str(), rest]),
-                        None => filled.extend(["{", piece]),
-                    }
-                }
-                filled.into()
-            })
-        }
-        other => other.clone(),
+impl<'de> Deserialize<'de> for Listed {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        UntaggedEnumVisitor::new()
+            .expecting("a name, or a table with a `name`")
+            .string(|name| Ok(Self::Name(name.to_owned())))
+            .i64(|number| Ok(Self::Number(number)))
+            .map(|table| table.deserialize().map(Self::Fields))
+            .deserialize(input)
     }
 }

@@ -2,13 +2,14 @@
 
 use std::num::NonZeroU32;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Expect, Fixture, Latency, Script};
+use super::{Calibration, Expect, Fixture, Latency, Script};
 
 /// One variant, with everything that it inherits.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -78,6 +79,21 @@ pub struct Settings {
     pub args: Vec<String>,
     /// The kind of credential that the CLI believes it has, which changes its caching.
     pub auth: Option<Auth>,
+    /// How long the lead's cache lives. Left out, an hour with a subscription and otherwise five minutes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompt_cache_ttl: Option<CacheTtl>,
+    /// How long a subagent's cache lives. Left out, five minutes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subagent_prompt_cache_ttl: Option<CacheTtl>,
+    /// On `sim` and `mock`, every agent's tools and system prompt are in the cache already, as after a recent session.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub warm_start: bool,
+    /// A file that `agentfare calibrate` wrote, whose figures take the place of the defaults.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub calibration: Option<PathBuf>,
+    /// What that file holds.
+    #[serde(skip)]
+    pub calibrated: Option<Arc<Calibration>>,
     /// Real seconds after which a trial is stopped.
     pub timeout_s: Option<NonZeroU32>,
     /// How far above its baseline `check` lets the cost rise, as a fraction. 0.05 if left out.
@@ -108,6 +124,21 @@ pub enum Prompt {
 pub enum CommandLine {
     Shell(String),
     Arguments(Vec<String>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum CacheTtl {
+    #[serde(rename = "5m")]
+    FiveMinutes,
+    #[serde(rename = "1h")]
+    OneHour,
+}
+
+impl Settings {
+    /// What the scripted model assumes where the scenario says nothing.
+    pub fn calibrated(&self) -> &Calibration {
+        self.calibrated.as_ref().unwrap_or(Calibration::built_in())
+    }
 }
 
 impl CommandLine {

@@ -7,6 +7,7 @@ use compact_str::CompactString;
 use indexmap::IndexMap;
 use serde_json::Value;
 
+use super::items::{Phase, STAND_IN_FILE};
 use super::{Fixture, PaddedText, Prompt, Script, Settings, Step, Workspace};
 use crate::api::{GENERAL_PURPOSE, WORKSPACE};
 
@@ -122,17 +123,16 @@ impl Settings {
         let mut files: IndexMap<_, _> =
             self.files.iter().map(|(path, text)| (path.clone(), PaddedText::new(text.clone(), 0))).collect();
         let Some(script) = &self.script else { return files };
-        let steps = script
-            .before
-            .iter()
-            .map(|step| (step, 1))
-            .chain(script.steps.iter().map(|step| (step, script.item_total())));
-        for (step, items) in steps.filter(|(step, _)| step.file_tokens.is_some()) {
-            for item in (0..items).map(|item| script.item(item)) {
-                for input in step.rounds().flat_map(|(_, repeats)| step.inputs(&item, repeats)) {
+        if script.all_steps().any(Step::is_stand_in) {
+            files.insert(STAND_IN_FILE.into(), Step::file(0));
+        }
+        if script.all_steps().any(|step| step.file_tokens.is_some()) {
+            for (item, (step, repeats)) in script.phases().flat_map(Phase::rounds) {
+                let Some(tokens) = step.file_tokens else { continue };
+                for input in step.inputs(&item, repeats) {
                     files.insert(
                         in_workspace(input["file_path"].as_str().unwrap_or_default()).to_owned(),
-                        Step::file(step.file_tokens.unwrap_or(0)),
+                        Step::file(tokens),
                     );
                 }
             }

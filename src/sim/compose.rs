@@ -11,24 +11,25 @@ use super::scope::{READ, Unmodelled, loads_project, refuse_if};
 use super::setup::{AgentSetup, Offered};
 use super::tools::workspace_file;
 use super::toolset::{AgentKind, OTHER_TOOLS, Toolset};
-use crate::api::{AGENT_TOOL, Block, BlockKind, Facts, Size, chain, hash, hash_of, label, seen};
+use crate::api::{AGENT_TOOL, Block, BlockKind, Facts, GENERAL_PURPOSE, Size, chain, hash, hash_of, label, seen};
 use crate::backend::tool_kind;
 use crate::scenario::{AgentDefinition, Auth, Fixture, PaddedText, Settings, Subagents, Variant, names_model};
 
+type SetupKey = (AgentKind, bool, CompactString, CompactString);
+
 pub(super) struct Composer<'a> {
+    pub variant: &'a Variant,
     settings: &'a Settings,
-    profile: &'a Profile,
-    memos: &'a Memos,
+    pub profile: &'a Profile,
+    pub memos: &'a Memos,
     watched: Vec<CompactString>,
     /// A hash of `watched`, which the facts of every block depend on.
     pub watch: u64,
     /// Each fixture's definition.
     fixtures: Vec<(Block, &'a Fixture, u64)>,
     memory: Option<String>,
-    /// The one agent type that the script delegates to, if the scenario defines it.
-    pub delegate: Option<&'a AgentDefinition>,
-    /// By the agent's rank, whether it may delegate, and its model.
-    kits: Vec<((AgentKind, bool, CompactString), Rc<AgentSetup<'a>>)>,
+    /// By the agent's kind, whether it may delegate, its model and its type.
+    kits: Vec<(SetupKey, Rc<AgentSetup<'a>>)>,
 }
 
 /// A block whose content is told apart from others by `content`, a hash.
@@ -51,8 +52,7 @@ impl<'a> Composer<'a> {
         refuse_if(imports, || "an @import in CLAUDE.md".to_owned())?;
         let (watched, memory) = (settings.watched(), memory.filter(|text| !text.trim().is_empty()));
         let (watch, fixtures, kits) = (hash_of(&watched), Vec::new(), Vec::new());
-        let delegate = settings.script.as_ref().and_then(|script| settings.agents.get(&script.delegate_to));
-        let mut composer = Self { settings, profile, memos, watched, watch, fixtures, memory, delegate, kits };
+        let mut composer = Self { variant, settings, profile, memos, watched, watch, fixtures, memory, kits };
         let define = |(name, _, fixture): (String, _, _)| {
             let content = chain(watch, hash_of(fixture));
             (composer.definition(&name, (fixture, content), profile.max_description), fixture, content)
@@ -104,21 +104,21 @@ impl<'a> Composer<'a> {
         }
     }
 
-    pub fn kit(&mut self, depth: usize, rank: AgentKind, model: CompactString) -> Rc<AgentSetup<'a>> {
+    pub fn kit(&mut self, depth: usize, rank: AgentKind, model: CompactString, agent_type: &str) -> Rc<AgentSetup<'a>> {
         let max_depth = self.settings.max_depth.map_or(self.profile.max_depth, |depth| depth.get() as usize);
-        let key = (rank, depth < max_depth, model);
+        let key = (rank, depth < max_depth, model, agent_type.into());
         if let Some((_, kit)) = self.kits.iter().find(|(known, _)| *known == key) {
             return kit.clone();
         }
-        let kit = Rc::new(self.compose(key.0, key.1, key.2.clone()));
+        let kit = Rc::new(self.compose(key.clone()));
         self.kits.push((key, kit.clone()));
         kit
     }
 
-    fn compose(&self, rank: AgentKind, may_delegate: bool, model: CompactString) -> AgentSetup<'a> {
+    fn compose(&self, (rank, may_delegate, model, agent_type): SetupKey) -> AgentSetup<'a> {
         let (settings, found) = (self.settings, self.profile.model(&model));
         let (shape, is_subagent) = (&self.profile.shapes[found.shape], rank != AgentKind::Lead);
-        let definition = self.delegate.filter(|_| is_subagent);
+        let definition = settings.agents.get(agent_type.as_str()).filter(|_| is_subagent);
         let fixtures = self.fixtures.iter().map(|(definition, ..)| definition);
         let Toolset { shown: mut opening, deferred } =
             Toolset::of(settings, shape, fixtures, (rank, definition), may_delegate);
@@ -128,6 +128,10 @@ impl<'a> Composer<'a> {
         let is_preset = !is_subagent && settings.system_prompt.is_none();
         let (prompt, frame) = match definition {
             Some(agent) => (agent.prompt.clone(), shape.frame(Overhead::SubagentPrompt)),
+            // Each type has a prompt of its own, and so an entry of its own in the cache.
+            None if is_subagent && agent_type != GENERAL_PURPOSE => {
+                (agent_type.to_string(), shape.frame(Overhead::SubagentPrompt))
+            }
             None if is_subagent => (String::new(), shape.frame(Overhead::GeneralPurposePrompt)),
             None => {
                 let own = settings.system_prompt.iter().chain(&settings.append_system_prompt).map(String::as_str);

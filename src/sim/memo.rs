@@ -4,7 +4,6 @@ use std::cell::RefCell;
 
 use rustc_hash::FxHashMap;
 
-use super::agents::SpawnRequest;
 use super::scope::Unmodelled;
 use crate::api::{Block, Outcome};
 
@@ -41,5 +40,4 @@ pub(super) struct Memos {
     pub blocks: Memo<Block>,
     /// What fixtures and `Read` return.
     pub results: Memo<Result<(Block, Outcome), Unmodelled>>,
-    pub orders: Memo<SpawnRequest>,
 }

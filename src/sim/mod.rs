@@ -2,6 +2,7 @@
 
 #[allow(missing_docs)]
 pub(crate) mod agents;
+mod assumptions;
 mod compose;
 mod memo;
 #[allow(missing_docs)]
@@ -16,6 +17,7 @@ mod tools;
 mod toolset;
 
 pub(crate) use agents::Detail;
+pub(crate) use assumptions::test_assumptions;
 pub(crate) use probes::measure_profile;
 pub use profile::Profile;
 pub(crate) use scope::Unmodelled;

@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use crate::api::{GENERAL_PURPOSE, is_agent_tool};
-use crate::scenario::{FollowUp, PermissionMode, SettingSource, Settings, ToolRule, Variant, Workspace, model_alias};
+use crate::scenario::{
+    FollowUp, PermissionMode, STAND_IN_TOOLS, SettingSource, Settings, ToolRule, Variant, Workspace, model_alias,
+};
 
 pub(super) const READ: &str = "Read";
 /// The built-in tools whose definitions a profile holds, beside `Agent`.
@@ -111,18 +113,30 @@ fn tools(settings: &Settings) -> Result<(), Unmodelled> {
         refuse_if(!is_shown, || format!("whether {rule} is among the CLI's whole set of tools"))?;
     }
     let Some(script) = &settings.script else { return Ok(()) };
-    let delegate = &script.delegate_to;
-    refuse_if(delegate != GENERAL_PURPOSE && !settings.agents.contains_key(delegate), || {
-        format!("the agent type {delegate}")
-    })?;
-    script.all_steps().try_for_each(|step| {
-        let tool = &step.tool;
-        refuse_if(tool != READ && settings.fixture(tool).is_none(), || format!("a step with {tool}"))?;
-        let is_allowed = tool == READ
-            || settings.permission_mode == Some(PermissionMode::BypassPermissions)
+    for delegate in script.agent_types() {
+        refuse_if(delegate != GENERAL_PURPOSE && !settings.agents.contains_key(delegate), || {
+            format!("the agent type {delegate}")
+        })?;
+    }
+    for step in script.all_steps() {
+        let tool = step.tool.as_str();
+        let is_fixture = settings.fixture(tool).is_some();
+        refuse_if(!is_fixture && !STAND_IN_TOOLS.contains(&tool), || format!("a step with {tool}"))?;
+        let has_size =
+            is_fixture || step.is_stand_in() || step.result_tokens.is_some() || matches!(tool, READ | "Edit" | "Write");
+        refuse_if(!has_size, || {
+            format!("what a real call to {tool} returns, unless the step states its `result_tokens`")
+        })?;
+        let is_allowed = matches!(
+            (tool, settings.permission_mode),
+            (READ | "Glob" | "Grep", _)
+                | (_, Some(PermissionMode::BypassPermissions))
+                | ("Edit" | "Write", Some(PermissionMode::AcceptEdits))
+        ) || (tool == "Bash" && step.is_stand_in())
             || names(&settings.allowed_tools, tool);
-        refuse_if(!is_allowed, || format!("the refusal of {tool}, which is not in `allowed_tools`"))
-    })
+        refuse_if(!is_allowed, || format!("the refusal of {tool}, which is not in `allowed_tools`"))?;
+    }
+    Ok(())
 }
 
 /// Whether a list of rules covers `tool`, by its name or by its server's.

@@ -15,10 +15,11 @@ use crate::scenario::{Answer, Fixture, Step, Variant, in_workspace, is_inside};
 const MAX_RESULT_BYTES: usize = 50_000;
 const MAX_READ_TOKENS: u32 = 25_000;
 const MAX_READ_LINES: usize = 2000;
+const CONFIRMATION_TOKENS: u32 = 38;
 
 pub(super) fn fixture(fixture: &Fixture, call: &ToolUse) -> Result<Answer, Unmodelled> {
-    let answer = fixture.answer(&call.input);
-    refuse_if(answer.text.bytes() > MAX_RESULT_BYTES, || {
+    let answer = fixture.answer(&call.arguments);
+    refuse_if(answer.text.bytes() > MAX_RESULT_BYTES && call.result_tokens.is_none(), || {
         "a tool result so large that the CLI would put it in a file".to_owned()
     })?;
     Ok(answer)
@@ -37,11 +38,17 @@ pub(super) fn workspace_file(variant: &Variant, path: &Path) -> Result<Option<St
 
 /// The path in the workspace that a call to `Read` names.
 pub(super) fn path(call: &ToolUse) -> Result<&Path, Unmodelled> {
-    let only = call.input.iter().next().filter(|(key, _)| *key == "file_path" && call.input.len() == 1);
+    let only = call.arguments.iter().next().filter(|(key, _)| *key == "file_path" && call.arguments.len() == 1);
     let path = only.and_then(|(_, path)| path.as_str());
     let path = in_workspace(path.ok_or_else(|| Unmodelled("a Read with other input than `file_path`".to_owned()))?);
     refuse_if(!is_inside(path), || format!("reading {}, which is outside the workspace", path.display()))?;
     Ok(path)
+}
+
+/// The size of the sentence with which `Edit` and `Write` confirm a change. It names the file.
+pub(super) fn confirmation(call: &ToolUse) -> Size {
+    Size::of(&crate::api::typical(call.argument("file_path").unwrap_or_default()))
+        + Size::of_tokens(CONFIRMATION_TOKENS)
 }
 
 /// The same for every spelling of a path.

@@ -67,6 +67,11 @@ impl Prefix {
         });
     }
 
+    /// Keeps only its first `blocks`.
+    pub fn truncate(&mut self, blocks: usize) {
+        self.ends.truncate(blocks);
+    }
+
     pub fn blocks(&self) -> usize {
         self.ends.len()
     }
@@ -108,6 +113,15 @@ pub struct Cache {
 }
 
 impl Cache {
+    /// Makes the prefixes that end at `markers` readable, as an earlier conversation would have left them.
+    pub fn warm<'m>(&mut self, prefix: &Prefix, markers: impl Iterator<Item = &'m Marker>, now_ms: u64) {
+        for marker in markers {
+            if let Some(end) = prefix.ends.get(marker.block).filter(|end| end.tokens >= prefix.meter.cache_minimum) {
+                let life_ms = if marker.long { LONG_LIFE_MS } else { SHORT_LIFE_MS };
+                self.entries.entry(end.hash).or_insert(CacheEntry { readable_ms: 0, used_ms: now_ms, life_ms });
+            }
+        }
+    }
     /// Bills the input of a request sent at `sent_ms`. What it writes can be read once its response
     /// has begun, a time that `begins_ms` works out from the bill.
     pub fn bill(

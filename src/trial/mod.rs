@@ -1,5 +1,6 @@
 //! The one record that every backend produces, and runs of it on disk.
 
+mod assumptions;
 pub(crate) mod call;
 mod identity;
 mod journal;
@@ -11,6 +12,7 @@ pub(crate) mod run;
 mod settings;
 pub(crate) mod store;
 
+pub(crate) use assumptions::{Assumptions, Ranking};
 pub use call::{Call, Count, Moment};
 pub(crate) use call::{Disconnect, Request, Response, ResponseBlock};
 pub(crate) use identity::{Identity, LogStart};

@@ -38,6 +38,14 @@ impl Trial {
         if self.stderr.is_empty() { self.ending.to_string() } else { format!("{}: {}", self.ending, self.stderr) }
     }
 
+    /// Has the trial's row say how often a context was compacted, if any was.
+    pub fn flag_compactions(&mut self) {
+        let compactions = self.calls.iter().filter(|call| call.compaction && !call.failed()).count();
+        if compactions > 0 {
+            self.flag(format!("a full context was compacted {compactions}×"));
+        }
+    }
+
     /// Adds a remark for the trial's row, unless it is there already.
     pub(crate) fn flag(&mut self, remark: String) {
         if !self.flags.contains(&remark) {

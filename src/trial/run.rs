@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Identity, Trial};
+use super::{Assumptions, Identity, Trial};
 use crate::api::{Charge, is_default};
 
 /// The version of the run folder's format, and of `--format json`.
@@ -66,6 +66,10 @@ pub struct Provenance {
     /// What checking the key's models cost. It counts towards the budget, but towards no row.
     #[serde(skip_serializing_if = "is_default")]
     pub preflight: Vec<Charge>,
+    /// For scripted variants, how their ranking depends on defaults.
+    #[doc(hidden)]
+    #[serde(skip_serializing_if = "is_default")]
+    pub assumptions: Option<Assumptions>,
 }
 
 /// What produced a run.
@@ -95,6 +99,11 @@ impl Provenance {
     /// The source that the figures began in: for a replay, that of its recording.
     pub fn origin(&self) -> Source {
         self.recording.as_ref().map_or(self.source, |recording| recording.origin())
+    }
+
+    /// What testing the defaults found: for a replay, in the run that it replays.
+    pub(crate) fn assumptions(&self) -> Option<&Assumptions> {
+        self.recording.as_ref().map_or(self.assumptions.as_ref(), |recording| recording.assumptions())
     }
 
     /// Whether the tokens and times come from a model of the API. Repeats are then identical.

@@ -24,6 +24,31 @@ impl Dice {
         choices[self.between(0, choices.len() as u32 - 1) as usize]
     }
 
+    /// A list of steps with fixtures, real files, and stand-ins for the tools in `stand_ins`.
+    fn steps(&mut self, stand_ins: &[&str]) -> String {
+        let mut steps = Vec::new();
+        for _ in 0..self.between(0, 4) {
+            steps.push(match self.pick(&["look", "note", "Read", "shared", "typical", "sized"]) {
+                "shared" => "{ tool = 'Read', input = { file_path = 'shared.txt' }, file_tokens = 300 }".to_owned(),
+                "Read" => {
+                    let tokens = self.between(20, 800);
+                    format!("{{ tool = 'Read', input = {{ file_path = '{tokens}-{{index}}.txt' }}, file_tokens = {tokens} }}")
+                }
+                "typical" => format!("{{ tool = '{}' }}", self.pick(stand_ins)),
+                "sized" => format!(
+                    "{{ tool = '{}', result_tokens = {}, duration_s = {}, output_tokens = {}, thinking_tokens = {} }}",
+                    self.pick(stand_ins),
+                    self.between(1, 6000),
+                    self.pick(&[0.2, 12.0, 330.0]),
+                    self.between(50, 900),
+                    self.between(0, 900),
+                ),
+                tool => format!("{{ tool = 'mcp__db__{tool}', input = {{ key = '{{item}}' }} }}"),
+            });
+        }
+        format!("[{}]", steps.join(", "))
+    }
+
     fn prose(&mut self) -> String {
         let words =
             ["check", "the", "order", "carefully", "and", "report", "每个客户", "totals", "in", "JSON", "first."];
@@ -49,8 +74,25 @@ fn scenario(seed: u64) -> String {
     if !dice.one_in(5) {
         line(format!("system_prompt = \"{}\"", dice.prose()));
     }
-    let tools = ["tools = ['Agent', 'Read']", "tools = ['Agent', 'Read', 'Grep', 'Bash']", ""];
-    line(format!("{}\nallowed_tools = ['mcp__db']", tools[dice.pick(&[0, 0, 1, 2])]));
+    let (tools, stand_ins) = dice.pick::<(_, &[_])>(&[
+        ("tools = ['Agent', 'Read']", &["Read"]),
+        (
+            "tools = ['Agent', 'Read', 'Grep', 'Glob', 'Bash', 'Edit', 'Write']",
+            &["Grep", "Glob", "Bash", "Edit", "Write"],
+        ),
+        ("", &["Read", "Bash", "Edit", "Write"]),
+    ]);
+    line(format!("{tools}\nallowed_tools = ['mcp__db', 'Bash', 'Edit', 'Write']"));
+    for key in [
+        "warm_start = true",
+        "prompt_cache_ttl = '1h'",
+        "subagent_prompt_cache_ttl = '1h'",
+        dice.pick(&["effort = 'low'", "effort = 'high'"]),
+    ] {
+        if dice.one_in(4) {
+            line(key.to_owned());
+        }
+    }
     line(format!("history_tokens = {}\nlater_turns = {}", dice.pick(&[0, 0, 20_000]), dice.pick(&[0, 0, 3])));
     line(format!("auth = \"{}\"", dice.pick(&["api-key", "api-key", "subscription"])));
     if dice.one_in(4) {
@@ -62,7 +104,8 @@ fn scenario(seed: u64) -> String {
         "[agents.worker]\ndescription = \"Does one part.\"\nprompt = \"{}\"\nmodel = \"{model}\"",
         dice.prose()
     ));
-    if depth == 1 && dice.one_in(2) {
+    let has_own_tools = depth == 1 && dice.one_in(2);
+    if has_own_tools {
         line("tools = [\"mcp__db__look\", \"mcp__db__note\", \"Read\"]".to_owned());
     }
     line(format!(
@@ -74,18 +117,30 @@ fn scenario(seed: u64) -> String {
         "[mcp.db.tools.note]\ndescription = \"Notes it.\"\nresult = \"Noted {{key}}.\"\nlatency_ms = {}",
         dice.between(10, 900)
     ));
-    let steps: Vec<_> = (0..dice.between(0, 5))
-        .map(|step| match dice.pick(&["look", "look", "note", "note", "Read", "Read", "shared"]) {
-            "shared" => "{ tool = 'Read', input = { file_path = 'shared.txt' }, file_tokens = 300 }".to_owned(),
-            "Read" => format!(
-                "{{ tool = \"Read\", input = {{ file_path = \"{{index}}/{step}.txt\" }}, file_tokens = {} }}",
-                dice.between(20, 800)
-            ),
-            tool => format!("{{ tool = \"mcp__db__{tool}\", input = {{ key = \"{{item}}\" }} }}"),
-        })
-        .collect();
+    let of_workers = if has_own_tools { &["Read"] } else { stand_ins };
     let most = dice.pick(&[4, 10, 30]);
-    line(format!("[script]\nitems = {}\nsteps = [{}]", dice.between(1, most), steps.join(", ")));
+    let items = match dice.one_in(3) {
+        true => {
+            let own = dice.steps(of_workers);
+            format!("['a', {{ name = 'b', work = {{ steps = {own}, model = 'sonnet', report_tokens = 900 }} }}, 'c']")
+        }
+        false => dice.between(1, most).to_string(),
+    };
+    line(format!("[script]\nitems = {items}\nsteps = {}", dice.steps(of_workers)));
+    for key in [
+        format!("before = {}", dice.steps(stand_ins)),
+        format!("after = {}", dice.steps(stand_ins)),
+        format!("then = [{{ items = 2, steps = {}, after = {} }}]", dice.steps(of_workers), dice.steps(stand_ins)),
+        "order = 'sequential'".to_owned(),
+        "reread_share = 0.5".to_owned(),
+        format!("calls_per_response = {}", dice.pick(&[1.5, 3.0, 100.0])),
+        format!("thinking_share = {}", dice.pick(&[0.0, 0.6])),
+        format!("output_tokens = {}", dice.pick(&[0, 150])),
+    ] {
+        if dice.one_in(4) {
+            line(key);
+        }
+    }
     line(format!("turn = {}\ndelegation_depth = {depth}", dice.between(1, prompts)));
     line(format!("delegate_to = \"{}\"", dice.pick(&["worker", "worker", "worker", "general-purpose"])));
     line(format!("report_tokens = {}", dice.between(20, 600)));
@@ -113,14 +168,17 @@ fn sim(scenario: &Path, version: &str) -> Ran {
 /// How the rows of `sim` differ from those of the real CLI: the worst errors of cost and time, and what is past the limit.
 fn errors(modelled: &Value, real: &Value) -> ([f64; 2], Vec<String>) {
     let (mut worst, mut faults) = ([0.0_f64; 2], Vec::new());
-    for (ours, theirs) in modelled["rows"].as_array().unwrap().iter().zip(real["rows"].as_array().unwrap()) {
+    let [modelled, real] = [modelled, real].map(|report| report["rows"].as_array().unwrap());
+    assert!(!real.is_empty() && modelled.len() == real.len(), "{} rows against {}", modelled.len(), real.len());
+    for (ours, theirs) in modelled.iter().zip(real) {
         let mut fault = |field: &str| {
             faults.push(format!("{} {field}: {} against {}", ours["variant"], ours[field], theirs[field]))
         };
-        ["variant", "api_calls", "subagents", "results"]
-            .into_iter()
-            .filter(|field| ours[field] != theirs[field])
-            .for_each(&mut fault);
+        for field in ["variant", "api_calls", "subagents", "results"] {
+            if ours[field] != theirs[field] {
+                fault(field);
+            }
+        }
         for (worst, field) in worst.iter_mut().zip(["cost_usd", "time_s"]) {
             let error = ours[field]
                 .as_f64()
@@ -141,16 +199,12 @@ fn sim_equals_the_real_cli_on_random_scenarios() {
     let seeds = std::env::var("AGENTFARE_SEEDS").unwrap_or("1..4".to_owned());
     let (first, last) = seeds.split_once("..").unwrap();
     let folder = Folder::new();
-    let (mut worst, mut faults, mut refused) = ([0.0_f64; 2], Vec::new(), Vec::new());
+    let (mut worst, mut faults) = ([0.0_f64; 2], Vec::new());
     for seed in first.parse().unwrap()..=last.parse().unwrap() {
         let file = folder.join(format!("{seed}.toml"));
         std::fs::write(&file, scenario(seed)).unwrap();
         let modelled = sim(&file, &version);
-        // The dice can fill an older model's window, which is all that sim may refuse here.
-        if modelled.stderr.contains("would compact it") {
-            refused.push(seed);
-            continue;
-        }
+
         let real: Ran = mock(&file, &version).output().unwrap().into();
         let (own, found) = errors(&modelled.exited(0).json(), &real.json());
         worst = [worst[0].max(own[0]), worst[1].max(own[1])];
@@ -161,11 +215,7 @@ fn sim_equals_the_real_cli_on_random_scenarios() {
             eprint!("{}", faults.last().unwrap());
         }
     }
-    println!(
-        "seeds {seeds}: worst cost error {:.2}%, worst time error {:.2}%, refused {refused:?}",
-        worst[0] * 100.0,
-        worst[1] * 100.0
-    );
+    println!("seeds {seeds}: worst cost error {:.2}%, worst time error {:.2}%", worst[0] * 100.0, worst[1] * 100.0);
     assert!(faults.is_empty(), "{} scenarios differ", faults.len());
     assert!(worst[0] > 0.0, "nothing was compared");
 }

@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 
 use crate::api::{BlockKind, Charge, Charges, Fact, is_agent_tool, unanswered};
 use crate::gateway::{MessageRequest, Playback, Recorder, Responder, TrialEvent, Written};
-use crate::model::{EventQueue, RESUME_TOOL, ResponseCache, ScriptedModel, startup_ms, tool_ms};
+use crate::model::{Compiler, EventQueue, RESUME_TOOL, ScriptedModel, startup_ms, tool_ms};
 use crate::pricing::{Prices, canonical_model};
 use crate::scenario::{Script, Settings};
 use crate::tokens::context_window;
@@ -20,9 +20,18 @@ use tracker::{ClientTracker, ToolKind};
 
 #[derive(Clone, Copy, Debug)]
 enum ScheduledEvent {
-    Block { call: usize, index: usize },
-    End { call: usize },
-    Fixture { tool: usize },
+    /// The modelled time of an agent's tools is over, so its request counts as sent.
+    Request,
+    Block {
+        call: usize,
+        index: usize,
+    },
+    End {
+        call: usize,
+    },
+    Fixture {
+        tool: usize,
+    },
 }
 
 /// How the CLI runs the tool `name`.
@@ -55,6 +64,8 @@ pub struct Mock<'a> {
     /// all are in, so that the order of arrival has no effect.
     requests: Vec<(usize, MessageRequest)>,
     fixture_calls: Vec<usize>,
+    /// Each agent's request that waits for the modelled time of the tools before it.
+    delayed: FxHashMap<usize, MessageRequest>,
     playing: FxHashMap<usize, (Playback, Charges)>,
     held_fixtures: FxHashMap<usize, oneshot::Sender<()>>,
     /// The tool calls that started a subagent in the background.
@@ -70,11 +81,12 @@ impl<'a> Mock<'a> {
     pub fn new(settings: &'a Settings, script: &'a Script, prices: &'a Prices) -> Self {
         Self {
             settings,
-            model: ScriptedModel::new(settings, script, prices, ResponseCache::default()),
+            model: ScriptedModel::new(settings, Compiler::default().compile(settings, script).into(), prices),
             tracker: ClientTracker::default(),
             queue: EventQueue::starting_at(startup_ms(&settings.latency)),
             requests: Vec::new(),
             fixture_calls: Vec::new(),
+            delayed: FxHashMap::default(),
             playing: FxHashMap::default(),
             held_fixtures: FxHashMap::default(),
             background_spawns: Vec::new(),
@@ -105,7 +117,7 @@ impl<'a> Mock<'a> {
         let record = &mut recorder.trial.calls[call];
         record.begun_ms = Some(reply.begun_ms);
         response.content = reply
-            .says
+            .blocks
             .iter()
             .map(|(ms, say)| ResponseBlock { at: Moment::at(*ms), block: say.block(), unfinished: false })
             .collect();
@@ -115,7 +127,8 @@ impl<'a> Mock<'a> {
             call,
             (Playback::new(incoming.exchange.response_sender, response, incoming.request.stream), charges),
         );
-        let blocks = reply.says.iter().enumerate().map(|(index, (ms, _))| (*ms, ScheduledEvent::Block { call, index }));
+        let blocks =
+            reply.blocks.iter().enumerate().map(|(index, (ms, _))| (*ms, ScheduledEvent::Block { call, index }));
         Ok(blocks.chain([(reply.ended_ms, ScheduledEvent::End { call })]).collect())
     }
 
@@ -123,6 +136,10 @@ impl<'a> Mock<'a> {
     fn release(&mut self, recorder: &mut Recorder, agent: usize, event: ScheduledEvent, ms: u64) -> Result<(), Ending> {
         let mut yields_message = true;
         match event {
+            ScheduledEvent::Request => {
+                self.requests.extend(self.delayed.remove_entry(&agent));
+                return Ok(());
+            }
             ScheduledEvent::Block { call, index } => {
                 let Some((playback, _)) = self.playing.get_mut(&call) else { return Ok(()) };
                 if let Some(tool) = recorder.add_block(call, playback.response.content[index].block.clone(), false, ms)
@@ -193,8 +210,9 @@ impl<'a> Mock<'a> {
             return Some("the line for a block of a response".to_owned());
         }
         // An idle CLI checks `max_budget_usd` on a timer, and then stops its background subagents.
-        let stops_work =
-            self.is_over_budget() && self.tracker.is_idle(0) && self.playing.len() + self.requests.len() > 0;
+        let stops_work = self.is_over_budget()
+            && self.tracker.is_idle(0)
+            && self.playing.len() + self.requests.len() + self.delayed.len() > 0;
         (self.stopping || stops_work).then(|| "the client to stop at max_budget_usd".to_owned())
     }
 }
@@ -242,6 +260,7 @@ impl Responder for Mock<'_> {
             TrialEvent::Ended { agent, tool } => {
                 // A subagent that the client has stopped reads no more of its response.
                 self.requests.retain(|(sender, _)| *sender != agent);
+                self.delayed.remove(&agent);
                 self.tracker.ended(agent, trial.root(agent));
                 if let Some(tool) = tool {
                     self.tracker.tool_released(recorder.agent_of(tool), &trial.tools[tool].id);
@@ -275,6 +294,11 @@ impl Responder for Mock<'_> {
         while self.pending_write.is_none() && self.awaited(recorder).is_none() {
             self.requests.sort_by_key(|(agent, _)| *agent);
             for (agent, incoming) in std::mem::take(&mut self.requests) {
+                if let tools_ms @ 1.. = self.model.take_tools_ms(agent) {
+                    self.queue.add(self.queue.now_ms() + tools_ms, agent, ScheduledEvent::Request);
+                    self.delayed.insert(agent, incoming);
+                    continue;
+                }
                 for (ms, event) in self.answer(recorder, agent, incoming)? {
                     self.queue.add(ms, agent, event);
                 }
@@ -289,7 +313,7 @@ impl Responder for Mock<'_> {
                     ScheduledEvent::Fixture { tool },
                 );
             }
-            if self.playing.is_empty() && self.held_fixtures.is_empty() {
+            if self.playing.is_empty() && self.held_fixtures.is_empty() && self.delayed.is_empty() {
                 break;
             }
             let Some((agent, event)) = self.queue.advance() else { break };
@@ -312,7 +336,7 @@ impl Responder for Mock<'_> {
         let trial = &mut recorder.trial;
         let shortfalls = self.model.shortfalls(trial);
         trial.checks.extend(shortfalls);
-        // Tools that the client runs itself take no virtual time, however late their lines came.
+        // The modelled time of a tool that the client runs itself comes after it, however late its line came.
         for tool in trial.tools.iter_mut().filter(|tool| !tool_kind(self.settings, &tool.name).timed) {
             if let Some(end) = &mut tool.ended {
                 end.ms = tool.asked_ms;

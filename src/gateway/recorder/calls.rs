@@ -250,10 +250,7 @@ impl Recorder {
         let totals: FxHashMap<_, _> =
             trial.results.iter().flatten().map(|result| (result.agent, result.total_cost_usd)).collect();
         trial.client_cost_usd = if totals.is_empty() { None } else { totals.into_values().sum() };
-        let compactions = trial.calls.iter().filter(|call| call.compaction && !call.failed()).count();
-        if compactions > 0 {
-            trial.flag(format!("a full context was compacted {compactions}×"));
-        }
+        trial.flag_compactions();
         if trial.calls.is_empty() && trial.client_cost_usd.is_some_and(|usd| !usd.is_zero()) {
             trial.ending = Ending::Failed("the client spent money on calls that went around the gateway".to_owned());
         }

@@ -18,7 +18,7 @@ use crate::trial::Identity;
 /// Keys that only evaluate or describe a trial. `workspace` is hashed by its content instead.
 const NOT_INPUTS: [&str; 6] = ["question", "finding", "expect", "tolerance", "timeout_s", "workspace"];
 /// The keys that only the scripted model reads.
-const SCRIPTED: [&str; 2] = ["script", "latency"];
+const SCRIPTED: [&str; 4] = ["script", "latency", "calibration", "warm_start"];
 /// The keys whose values can be command lines.
 const COMMANDS: [&str; 6] = ["command", "setup", "hooks", "mcp", "args", "env"];
 /// The words that mark a variable whose value can change without changing the work, as a renewed token does.
@@ -97,6 +97,9 @@ fn settings(settings: &Settings, is_scripted: bool) -> BTreeMap<String, u64> {
         if counts(key) && defaults[key] != *value {
             inputs.insert(format!("`{key}`"), hash_of(value));
         }
+    }
+    if let Some(calibration) = settings.calibrated.as_ref().filter(|_| is_scripted) {
+        inputs.insert("`calibration`".to_owned(), hash_of(calibration));
     }
     // A script writes files and places `prompt_suffix` on every backend.
     let written = settings.written_files().into_iter().filter(|(path, _)| !settings.files.contains_key(path));

@@ -29,10 +29,22 @@ pub(super) fn matches(scenario: &Scenario, run: &Run) -> Result<bool> {
     };
     let files = workspace_files(scenario)?;
     let plan = |settings: &dyn Fn(&Variant) -> Settings| {
-        let variants = scenario.variants.iter().map(|variant| hash_of(&(&variant.name, settings(variant))));
+        let variants =
+            scenario.variants.iter().map(|variant| hash_of(&(&variant.name, with_old_defaults(settings(variant)))));
         variants.chain(files.iter().copied()).fold(0, chain)
     };
     Ok([plan(&|variant| variant.settings.clone()), plan(&as_stored)].contains(&run.provenance.plan))
+}
+
+/// That release wrote its default sizes into the settings.
+fn with_old_defaults(mut settings: Settings) -> Settings {
+    if let Some(script) = &mut settings.script {
+        script.brief_tokens.get_or_insert(70);
+        script.report_tokens.get_or_insert(280);
+        script.answer_tokens.get_or_insert(140);
+        script.reply_tokens.get_or_insert(120);
+    }
+    settings
 }
 
 fn workspace_files(scenario: &Scenario) -> Result<Vec<u64>> {

@@ -47,6 +47,7 @@ pub(super) fn check(variant: &Variant, all: &[Variant]) -> Validated {
         })?;
     }
     scale(settings.latency.first_token_scale.unwrap_or(1.0), &["latency", "first_token_scale"])?;
+    scale(settings.latency.cold_start_scale.unwrap_or(1.0), &["latency", "cold_start_scale"])?;
     scale(settings.latency.output_speed_scale.unwrap_or(1.0), &["latency", "output_speed_scale"])?;
     require(settings.max_budget_usd.is_none_or(|cap| cap > 0.0), &["max_budget_usd"], || {
         "the cap must be above 0".to_owned()

@@ -41,6 +41,13 @@ pub(super) struct SimAgent<'a> {
     pub busy: Vec<Running>,
     pub mail: Vec<SubagentReport>,
     pub idle: bool,
+    /// Its tools are back, and its next request waits for their time on the modelled clock.
+    pub is_delayed: bool,
+    pub has_had_round: bool,
+    /// While its context is being compacted: the blocks of the last round, which follow the summary.
+    pub compacting: Option<Vec<Block>>,
+    /// Why its last request was turned down, if it was.
+    pub rejection: Option<crate::model::Rejection>,
     pub refused_calls: u32,
     pub turn_tools: u32,
     /// By a subagent and by its own subagents.
@@ -54,27 +61,29 @@ pub(super) struct SimAgent<'a> {
 
 impl<'a> SimAgent<'a> {
     pub fn new(kit: Rc<AgentSetup<'a>>, depth: usize, origin: Option<(usize, Size)>) -> Self {
-        let (last, streaming, said, back, words, queued, busy, mail, tools_used, tools_told, files_read) =
-            Default::default();
         Self {
             kit,
             depth,
             origin,
-            last,
-            streaming,
-            said,
-            back,
-            words,
-            queued,
-            busy,
-            mail,
+            last: None,
+            streaming: None,
+            said: Vec::new(),
+            back: Vec::new(),
+            words: None,
+            queued: VecDeque::new(),
+            busy: Vec::new(),
+            mail: Vec::new(),
             idle: false,
+            is_delayed: false,
+            has_had_round: false,
+            compacting: None,
+            rejection: None,
             refused_calls: 0,
             turn_tools: 0,
-            tools_used,
-            tools_told,
+            tools_used: Vec::new(),
+            tools_told: Vec::new(),
             told_before: 0,
-            files_read,
+            files_read: FxHashMap::default(),
         }
     }
 

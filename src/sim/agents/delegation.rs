@@ -6,9 +6,9 @@ use compact_str::CompactString;
 
 use super::agent::{Running, SimAgent};
 use super::{Detail, Sim};
-use crate::api::{Block, BlockKind, Fact, Outcome, Size, label};
+use crate::api::{BlockKind, Fact, Outcome, Size, label};
 use crate::model::ToolUse;
-use crate::scenario::{PaddedText, Start, Subagents};
+use crate::scenario::{PaddedText, Subagents};
 use crate::sim::compose::{block, framed};
 use crate::sim::profile::Overhead;
 use crate::sim::report::{Delivery, SubagentReport};
@@ -17,30 +17,7 @@ use crate::sim::setup::AgentSetup;
 use crate::sim::toolset::AgentKind;
 use crate::trial::{Ending, ResultMessage, Spawn, SubagentEnd};
 
-/// What a spawn asks for.
-#[derive(Clone, Debug)]
-pub(in crate::sim) struct SpawnRequest {
-    agent_type: CompactString,
-    /// With its size.
-    description: (CompactString, Size),
-    model: Option<CompactString>,
-    background: bool,
-    brief: Block,
-}
-
 impl<'a> Sim<'a> {
-    fn order(&self, call: &ToolUse) -> SpawnRequest {
-        let text = |key: &str| call.input.get(key).and_then(|value| value.as_str());
-        let description = text("description").unwrap_or_default();
-        SpawnRequest {
-            agent_type: text("subagent_type").unwrap_or_default().into(),
-            description: (description.into(), Size::of(description)),
-            model: text("model").map(Into::into),
-            background: call.input.get("run_in_background").is_none_or(|wanted| wanted == true),
-            brief: self.composer.text(BlockKind::Prompt, label::PROMPT, text("prompt").unwrap_or_default()),
-        }
-    }
-
     pub(super) fn spawn(
         &mut self,
         parent: usize,
@@ -48,8 +25,9 @@ impl<'a> Sim<'a> {
         call: &ToolUse,
         kit: &Rc<AgentSetup<'a>>,
     ) -> Result<(), Unmodelled> {
-        let (forks, enforced) =
-            (self.settings.start == Start::Fork, self.settings.subagents == Some(Subagents::Foreground));
+        let asked = call.spawn.as_ref().ok_or_else(|| Unmodelled(format!("a step with {}", call.name)))?;
+        let agent_type = call.argument("subagent_type").unwrap_or_default();
+        let (forks, enforced) = (agent_type == "fork", self.settings.subagents == Some(Subagents::Foreground));
         let cap = self.settings.max_concurrent.map(|cap| cap.get() as usize).or(self.profile.max_concurrent);
         if let Some(places) = cap.filter(|&places| self.running >= places) {
             let mut refusal = self
@@ -58,17 +36,22 @@ impl<'a> Sim<'a> {
             self.come_back(parent, tool, refusal, Outcome::Capped);
             return Ok(());
         }
-        let order = self.memos.orders.get((self.composer.watch, call.hash), || self.order(call));
-        let definition = self.composer.delegate.filter(|_| !forks);
-        let background =
-            !enforced && (order.background || forks || definition.is_some_and(|agent| agent.background == Some(true)));
-        let (depth, (description, described)) = (self.actors[parent].depth + 1, order.description);
-        let named = order.model.as_deref().or(definition.and_then(|agent| agent.model.as_deref()));
+        let definition = self.settings.agents.get(agent_type).filter(|_| !forks);
+        let is_always_background = forks || definition.is_some_and(|agent| agent.background == Some(true));
+        let background = !enforced && (asked.background != Some(false) || is_always_background);
+        let (depth, description) = (self.actors[parent].depth + 1, call.argument("description").unwrap_or_default());
+        let described = Size::of(description);
+        let named = call.argument("model").or(definition.and_then(|agent| agent.model.as_deref()));
         let model = self.composer.model(named, Some(&kit.model));
         let own_kit = if forks {
             kit.clone()
         } else {
-            self.composer.kit(depth, if background { AgentKind::Background } else { AgentKind::Foreground }, model)
+            self.composer.kit(
+                depth,
+                if background { AgentKind::Background } else { AgentKind::Foreground },
+                model,
+                agent_type,
+            )
         };
         let mut child = SimAgent::new(own_kit, depth, Some((tool, described)));
         if forks {
@@ -79,8 +62,10 @@ impl<'a> Sim<'a> {
             // That call gets a made-up result, whose words are in the brief's frame.
             child.back.push(block(BlockKind::ToolResult, call.name.clone(), 0, Size::default()));
         }
-        child.back.push(framed(order.brief, kit.shape.frame_if(forks, Overhead::ForkBrief)));
-        let spawn = Spawn { id: call.id.clone(), parent, agent_type: order.agent_type, description };
+        let brief = self.composer.words(BlockKind::Prompt, label::PROMPT, &asked.brief);
+        child.back.push(framed(brief, kit.shape.frame_if(forks, Overhead::ForkBrief)));
+        let spawn =
+            Spawn { id: call.id.clone(), parent, agent_type: agent_type.into(), description: description.into() };
         let agent = self.names.add_subagent(&mut self.trial, spawn, self.agenda.now_ms());
         self.trial.agents[agent].background = Some(background);
         self.actors.push(child);
@@ -158,7 +143,9 @@ impl<'a> Sim<'a> {
 
     /// Notifications wake the lead. Each but the last gives an empty result.
     fn wake(&mut self) -> Result<(), Unmodelled> {
-        (1..self.actors[0].mail.len()).for_each(|_| self.print(0, None));
+        for _ in 1..self.actors[0].mail.len() {
+            self.print(0, None);
+        }
         self.deliver(0, Delivery::WakeUp);
         self.request(0)
     }

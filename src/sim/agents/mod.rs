@@ -4,19 +4,25 @@ mod agent;
 mod delegation;
 mod rounds;
 
+use std::sync::Arc;
+
+use compact_str::CompactString;
+
 use super::compose::{Composer, block};
 use super::memo::Memos;
 use super::profile::{Overhead, Profile};
-use super::scope::{Unmodelled, refuse_if};
-use super::simulator::Simulator;
+use super::scope::Unmodelled;
 use super::toolset::AgentKind;
-use crate::api::{Block, BlockKind, Charge, Fact, Marker, Markers, label};
-use crate::model::{EventQueue, OutputBlock, Reply, ResponseCache, ScriptedModel, startup_ms};
+use crate::api::{Block, BlockKind, Charge, Fact, Marker, Markers, Size, label};
+use crate::model::{EventQueue, OutputBlock, Rejection, Reply, ScriptedModel, Workload, startup_ms};
 use crate::pricing::{Cost, Prices};
-use crate::scenario::{Auth, Script, Settings, Start, Subagents, Turn, Variant};
+use crate::scenario::{Auth, CacheTtl, Settings, Start, Turn, Variant};
 use crate::trial::{AgentNames, Call, Count, Ending, Moment, Request, ResponseBlock, Role, ToolCall, Trial};
 use agent::SimAgent;
-pub(super) use delegation::SpawnRequest;
+
+/// The size of the CLI's request for a summary, and of what it puts around one.
+const COMPACTION_INSTRUCTIONS: u32 = 2000;
+const SUMMARY_FRAME: u32 = 200;
 
 /// How much of a trial is wanted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +34,8 @@ pub enum Detail {
 
 #[derive(Clone, Copy, Debug)]
 enum SimEvent {
+    /// The modelled time of an agent's tools is over.
+    Request,
     Block,
     /// The last block, if there is any, and with it the response.
     End,
@@ -54,56 +62,59 @@ pub(super) struct Sim<'a> {
     spent: Cost,
     /// An empty list with room for a request's blocks.
     spare: Vec<Block>,
+    /// Only a report and a fork read an earlier request again.
+    keeps_requests: bool,
 }
 
 impl<'a> Sim<'a> {
     pub fn new(
-        simulator: &'a Simulator,
-        variant: &'a Variant,
-        script: &'a Script,
-        book: ResponseCache,
-    ) -> Result<Self, Unmodelled> {
-        let (&Simulator { profile, prices, detail, ref memos, .. }, settings) = (simulator, &variant.settings);
-        let mut trial = Trial {
+        composer: Composer<'a>,
+        prices: &'a Prices,
+        detail: Detail,
+        workload: Arc<Workload>,
+        turns: Vec<Turn>,
+    ) -> Self {
+        let (variant, profile, memos) = (composer.variant, composer.profile, composer.memos);
+        let settings = &variant.settings;
+        let trial = Trial {
             variant: variant.name.clone(),
             number: 1,
             ending: Ending::Completed,
             results: Some(Vec::new()),
             ..Trial::default()
         };
-        // These are large, so a list of them is slow to grow.
-        let agents = if settings.subagents == Some(Subagents::None) { 1 } else { 1 + script.item_total() };
-        let rounds = script.rounds().count();
-        trial.calls.reserve(settings.later_turns as usize + agents * (3 + rounds));
-        trial.tools.reserve(script.item_total() * (2 + rounds));
-        trial.agents.reserve(agents);
-        Ok(Self {
+        Self {
             variant,
             settings,
             profile,
             prices,
             detail,
             memos,
-            composer: Composer::new(variant, profile, memos)?,
-            model: ScriptedModel::new(settings, script, prices, book),
+            composer,
+            keeps_requests: detail == Detail::Whole || settings.start == Start::Fork || workload.has_forks(),
+            model: ScriptedModel::new(settings, workload, prices),
             agenda: EventQueue::starting_at(startup_ms(&settings.latency)),
             trial,
             names: AgentNames::default(),
-            actors: Vec::with_capacity(agents),
-            turns: settings.turns().into_iter(),
+            actors: Vec::new(),
+            turns: turns.into_iter(),
             running: 0,
             spent: Cost::default(),
             spare: Vec::new(),
-        })
+        }
     }
 
-    pub fn run(mut self) -> Result<(Trial, ResponseCache), Unmodelled> {
+    pub fn run(mut self) -> Result<Trial, Unmodelled> {
         let lead = self.names.add_root(&mut self.trial, Role::Lead, self.agenda.now_ms());
-        let kit = self.composer.kit(0, AgentKind::Lead, self.composer.model(self.settings.model.as_deref(), None));
+        let kit = self.composer.kit(0, AgentKind::Lead, self.composer.model(self.settings.model.as_deref(), None), "");
         self.actors.push(SimAgent::new(kit, 0, None));
         self.prompt()?;
         while let Some((agent, due)) = self.agenda.advance() {
             match due {
+                SimEvent::Request => {
+                    self.actors[agent].is_delayed = false;
+                    self.request(agent)?;
+                }
                 SimEvent::Block => self.say(agent),
                 SimEvent::End => {
                     self.say(agent);
@@ -117,7 +128,8 @@ impl<'a> Sim<'a> {
         self.trial.duration_ms = Some(self.agenda.now_ms());
         self.trial.agents[lead].ended_ms = self.trial.duration_ms;
         self.trial.checks = self.model.shortfalls(&self.trial);
-        Ok((self.trial, self.model.into_phrasebook()))
+        self.trial.flag_compactions();
+        Ok(self.trial)
     }
 
     fn now(&self) -> Moment {
@@ -138,7 +150,6 @@ impl<'a> Sim<'a> {
     }
 
     fn request(&mut self, agent: usize) -> Result<(), Unmodelled> {
-        let (index, sent) = (self.trial.calls.len(), self.now());
         let actor = &mut self.actors[agent];
         let (base, kept) = actor.last.map_or((None, 0), |(call, blocks)| (Some(call), blocks));
         let opening = if base.is_none() { actor.kit.opening.as_slice() } else { &[] };
@@ -150,37 +161,78 @@ impl<'a> Sim<'a> {
         added.extend_from_slice(opening);
         added.append(&mut actor.said);
         added.append(&mut actor.back);
-        let lifetimes = self.profile.subscription;
-        let long = self.settings.auth == Some(Auth::Subscription)
-            && match self.trial.agents[agent].role {
-                Role::Lead => lifetimes.lead,
-                Role::Fork => lifetimes.fork,
-                _ => lifetimes.subagent,
-            };
-        let (system, blocks) = (actor.kit.system_end, kept + added.len());
-        let markers = Markers::from([system - 1, system, blocks - 1].map(|block| Marker { block, long }));
-        let request = Some(Request { base, kept, added, markers, ..Request::default() });
+        self.send(agent, Request { base, kept, added, ..Request::default() })
+    }
+
+    /// Whether the cache entries of `agent` live for an hour.
+    fn caches_long(&self, agent: usize) -> bool {
+        let (settings, usual) = (self.settings, self.profile.subscription);
+        let (stated, usual) = match self.trial.agents[agent].role {
+            Role::Lead => (settings.prompt_cache_ttl, usual.lead),
+            Role::Fork => (settings.subagent_prompt_cache_ttl, usual.fork),
+            _ => (settings.subagent_prompt_cache_ttl, usual.subagent),
+        };
+        stated.map_or(usual && settings.auth == Some(Auth::Subscription), |ttl| ttl == CacheTtl::OneHour)
+    }
+
+    fn send(&mut self, agent: usize, mut request: Request) -> Result<(), Unmodelled> {
+        let (index, sent, long) = (self.trial.calls.len(), self.now(), self.caches_long(agent));
+        let actor = &mut self.actors[agent];
+        let (system, blocks) = (actor.kit.system_end, request.kept + request.added.len());
+        let compaction = actor.compacting.is_some();
+        // Nothing continues a request for a summary, so the CLI caches none of what it adds.
+        let last_cached = if compaction { request.kept } else { blocks } - 1;
+        request.markers = Markers::from([system - 1, system, last_cached].map(|block| Marker { block, long }));
+        let request = Some(request);
         self.trial.calls.push(Call {
             agent,
             model: actor.kit.model.clone(),
             sent,
             count: Count::Modelled,
+            compaction,
             request,
             ..Call::default()
         });
         (actor.last, actor.idle, actor.told_before) = (Some((index, blocks)), false, actor.tools_told.len());
 
-        let reply = self.model.answer(&self.trial, index, u64::MAX);
-        refuse_if(reply.tokens.prompt() + reply.tokens.output > actor.kit.context_limit, || {
-            "a context so large that the CLI would compact it".to_owned()
-        })?;
+        let reply = self.model.answer(&self.trial, index, actor.kit.context_limit);
+        actor.rejection = reply.rejection;
         self.record(index, &reply);
-        reply.says[..reply.says.len().saturating_sub(1)]
-            .iter()
-            .for_each(|(ms, _)| self.agenda.add(*ms, agent, SimEvent::Block));
+        for (ms, _) in &reply.blocks[..reply.blocks.len().saturating_sub(1)] {
+            self.agenda.add(*ms, agent, SimEvent::Block);
+        }
         self.agenda.add(reply.ended_ms, agent, SimEvent::End);
-        self.actors[agent].streaming = Some(reply.says.into_iter());
+        self.actors[agent].streaming = Some(reply.blocks.into_iter());
         Ok(())
+    }
+
+    /// The API has found the agent's last request too long. The CLI asks for a summary of all but its last round.
+    fn compact(&mut self, agent: usize) -> Result<(), Unmodelled> {
+        let actor = &mut self.actors[agent];
+        let rejected = actor.last.and_then(|(call, _)| Some((call, self.trial.calls[call].request.as_ref()?)));
+        let Some((call, rejected)) =
+            rejected.filter(|(_, request)| request.kept > actor.kit.system_end + 1 && actor.compacting.is_none())
+        else {
+            return Err(Unmodelled("a round of tool results, or a prompt, that alone fills the context".to_owned()));
+        };
+        actor.compacting = Some(rejected.added.clone());
+        let instructions = block(BlockKind::Prompt, label::PROMPT, 0, Size::of_tokens(COMPACTION_INSTRUCTIONS));
+        self.send(
+            agent,
+            Request { base: Some(call), kept: rejected.kept, added: vec![instructions], ..Request::default() },
+        )
+    }
+
+    /// The agent goes on with its set-up, the summary, and the round that did not fit.
+    fn continue_after_compaction(&mut self, agent: usize, last_round: Vec<Block>) -> Result<(), Unmodelled> {
+        let actor = &mut self.actors[agent];
+        let (base, kept) = (actor.last.map(|(call, _)| call), actor.kit.system_end + 1);
+        let size = actor.said.drain(..).fold(Size::of_tokens(SUMMARY_FRAME), |sum, said| sum + said.size);
+        let summary = block(BlockKind::Prompt, label::PROMPT, self.trial.calls.len() as u64, size);
+        let added = actor.kit.opening[kept..].iter().cloned().chain([summary]).chain(last_round).collect();
+        actor.words = None;
+        actor.files_read.clear();
+        self.send(agent, Request { base, kept, added, ..Request::default() })
     }
 
     fn record(&mut self, index: usize, reply: &Reply) {
@@ -194,9 +246,10 @@ impl<'a> Sim<'a> {
                 unfinished: false,
             };
             let response = reply.response(&self.trial, index);
-            self.trial.calls[index].response.insert(response.into()).content = reply.says.iter().map(said).collect();
-        } else if let Some(request) = call.request.as_mut().filter(|_| self.settings.start != Start::Fork) {
-            // Only a fork reads an earlier request again.
+            self.trial.calls[index].response.insert(response.into()).content = reply.blocks.iter().map(said).collect();
+        } else if let Some(request) =
+            call.request.as_mut().filter(|_| !self.keeps_requests && reply.rejection.is_none())
+        {
             request.added.clear();
             self.spare = std::mem::take(&mut request.added);
         }
@@ -206,6 +259,15 @@ impl<'a> Sim<'a> {
     fn say(&mut self, agent: usize) {
         let actor = &mut self.actors[agent];
         match actor.streaming.as_mut().and_then(Iterator::next) {
+            Some((_, OutputBlock::Thinking(thought))) => {
+                let unique = self.trial.calls.len() as u64;
+                actor.said.push(block(
+                    BlockKind::Thinking,
+                    CompactString::const_new("thinking"),
+                    unique,
+                    thought.size(),
+                ));
+            }
             Some((_, OutputBlock::Text(text))) => {
                 actor.said.push(self.composer.words(BlockKind::Text, label::RESPONSE, &text));
                 actor.words = Some(text);
@@ -215,6 +277,7 @@ impl<'a> Sim<'a> {
                 let mut said = block(BlockKind::ToolUse, name.clone(), self.trial.tools.len() as u64, call.size);
                 said.facts.push(Fact::Called { id: id.clone() });
                 actor.said.push(said);
+                actor.words = None;
                 actor.note_use(&name);
                 actor.turn_tools += 1;
                 actor.queued.push_back((self.trial.tools.len(), call));
@@ -236,6 +299,12 @@ impl<'a> Sim<'a> {
         let call = &self.trial.calls[actor.last.map_or(0, |(call, _)| call)];
         if self.detail == Detail::Whole {
             self.spent += self.trial.cost_of(call, self.prices);
+        }
+        if let Some(Rejection::TooLong { .. }) = actor.rejection {
+            return self.compact(agent);
+        }
+        if let Some(last_round) = actor.compacting.take() {
+            return self.continue_after_compaction(agent, last_round);
         }
         if call.charges.is_empty() {
             // The CLI asks once more, without streaming, before it gives up on a model.

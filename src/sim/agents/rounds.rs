@@ -25,38 +25,54 @@ impl Sim<'_> {
             self.start(agent, tool, &call)?;
         }
         let actor = &mut self.actors[agent];
-        if actor.streaming.is_some() || !actor.busy.is_empty() || actor.back.is_empty() {
+        if actor.streaming.is_some() || actor.is_delayed || !actor.busy.is_empty() || actor.back.is_empty() {
             return Ok(());
         }
         // The view of a real request has them in the order in which they were asked for.
         actor.back.sort_by_key(|block| (block.kind != BlockKind::ToolResult, block.exact));
-        if actor.last.is_some_and(|(call, _)| {
-            self.trial.calls[call].request.as_ref().is_some_and(|request| request.base.is_none())
-        }) {
+        if !std::mem::replace(&mut actor.has_had_round, true)
+            && actor.last.is_some_and(|(call, _)| {
+                self.trial.calls[call].request.as_ref().is_some_and(|request| request.base.is_none())
+            })
+        {
             actor.back.extend(actor.kit.late.clone());
         }
         actor.remind(Overhead::AfterRound);
         self.deliver(agent, Delivery::Folded);
-        self.request(agent)
+        match self.model.take_tools_ms(agent) {
+            0 => self.request(agent),
+            ms => {
+                self.actors[agent].is_delayed = true;
+                self.agenda.add(self.agenda.now_ms() + ms, agent, SimEvent::Request);
+                Ok(())
+            }
+        }
     }
 
     /// A result of this size, whose text of the scenario's is `text`.
     pub(super) fn result(&self, size: Size, text: &str) -> Block {
-        Block { facts: self.composer.seen(text), ..block(BlockKind::ToolResult, "", 0, size) }
+        Block {
+            facts: if text.is_empty() { Default::default() } else { self.composer.seen(text) },
+            ..block(BlockKind::ToolResult, "", 0, size)
+        }
     }
 
     fn start(&mut self, agent: usize, tool: usize, call: &ToolUse) -> Result<(), Unmodelled> {
         let kit = self.actors[agent].kit.clone();
-        let offered = kit
-            .tool(&call.name)
-            .ok_or_else(|| Unmodelled(format!("a call to {}, which is not on offer", call.name)))?;
+        let offered = kit.tool(&call.name).ok_or_else(|| {
+            Unmodelled(format!(
+                "a call to {}, which is not on offer (Glob and Grep are only where `tools` lists them)",
+                call.name
+            ))
+        })?;
         match offered.fixture {
             Some((fixture, content)) => {
-                let answer = self.memos.results.get((content, call.hash), || {
+                let mut answer = self.memos.results.get((content, call.hash), || {
                     let answer = tools::fixture(fixture, call)?;
                     let outcome = if answer.is_error { Outcome::Failed } else { Outcome::Done };
                     Ok((self.result(answer.text.size(), &answer.text.head), outcome))
                 })?;
+                answer.0.size = call.result_tokens.map_or(answer.0.size, Size::of_tokens);
                 self.actors[agent].busy.push(Running { tool, overlaps: offered.overlaps, answer: Some(answer) });
                 self.agenda.add(
                     self.agenda.now_ms() + tool_ms(fixture, &self.settings.latency),
@@ -64,6 +80,12 @@ impl Sim<'_> {
                     SimEvent::Fixture { tool },
                 );
                 self.trial.tools[tool].fixture = true;
+            }
+            None if let Some(tokens) = call.result_tokens => {
+                self.come_back(agent, tool, self.result(Size::of_tokens(tokens), ""), Outcome::Done);
+            }
+            None if matches!(call.name.as_str(), "Edit" | "Write") => {
+                self.come_back(agent, tool, self.result(tools::confirmation(call), ""), Outcome::Done);
             }
             None if call.name == READ => {
                 let path = tools::path(call)?;
@@ -77,7 +99,7 @@ impl Sim<'_> {
                 self.come_back(agent, tool, result, outcome);
             }
             None if call.name == SEARCH_TOOL => {
-                let wanted = call.input["query"].as_str().unwrap_or_default().split([':', ',']);
+                let wanted = call.argument("query").unwrap_or_default().split([':', ',']);
                 let found = wanted.filter_map(|name| {
                     let definition =
                         self.composer.definition(name, kit.tool(name)?.fixture?, self.profile.max_found_description);
