@@ -51,8 +51,9 @@ impl ParsedRequest {
 
     /// Whether the text that the model is to answer ends with `brief`, as in a subagent's first request.
     pub fn is_briefed_with(&self, brief: &str) -> bool {
-        let news = unanswered(&self.view.blocks).iter().rev().zip(self.texts.iter().rev());
-        news.filter(|(block, _)| block.kind == BlockKind::Prompt)
+        let newest_first = unanswered(&self.view.blocks).iter().rev().zip(self.texts.iter().rev());
+        newest_first
+            .filter(|(block, _)| block.kind == BlockKind::Prompt)
             .any(|(_, text)| text.trim_end().ends_with(brief.trim_end()))
     }
 }

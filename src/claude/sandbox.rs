@@ -73,14 +73,14 @@ impl Sandbox {
     }
 
     pub fn locals(&self, variant: &Variant) -> Placeholders {
-        let mut locals = Placeholders::new(&self.workspace, Some(&self.home), Some(&self.temporary));
+        let mut placeholders = Placeholders::new(&self.workspace, Some(&self.home), Some(&self.temporary));
         for (plugin, number) in variant.settings.plugins.iter().zip(1..) {
-            locals.add_plugin(&variant.folder.join(plugin).components().collect::<PathBuf>(), number);
+            placeholders.add_plugin(&variant.folder.join(plugin).components().collect::<PathBuf>(), number);
         }
         for (name, value) in variant.settings.secrets() {
-            locals.add_variable(&name, &value);
+            placeholders.add_variable(&name, &value);
         }
-        locals
+        placeholders
     }
 
     /// A command that runs in the working folder, with a cleared environment and no input.

@@ -153,7 +153,9 @@ async fn relay(plan: &ShimPlan, mut cli: Child, mut harness: UnixStream) -> Resu
                 match &line {
                     _ if is_from_pause => {}
                     // The program's own hooks never see the pause prompt.
-                    Some(Line::Asked { request }) if stream_json::is_pause_hook(&value) => send(stream_json::hook_reply(request)),
+                    Some(Line::Asked { request }) if stream_json::is_pause_hook(&value) => {
+                        send(stream_json::hook_reply(request));
+                    }
                     Some(Line::Asked { request }) if program_is_done => send(stream_json::refusal(request)),
                     Some(line) => {
                         to_harness.write_all(&text).await.context(OVER)?;

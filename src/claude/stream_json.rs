@@ -179,7 +179,8 @@ pub fn client_usd(total: f64) -> Option<Decimal> {
     Decimal::from_f64(total).map(|usd| usd.round_dp(10).normalize())
 }
 
-/// Makes the CLI report every prompt, and every tool's end at any depth, by adding to the body of an `initialize` request.
+/// Adds hooks to the body of an `initialize` request, so that the CLI reports every prompt, and every tool's end at any
+/// depth.
 pub fn observe(initialize: &mut Value) {
     for event in ["PostToolUse", "PostToolUseFailure", PROMPT_EVENT] {
         let mut matchers = initialize["hooks"][event].as_array().cloned().unwrap_or_default();

@@ -154,7 +154,8 @@ impl Playback {
         is_sent.then(|| self.event(emit::delta(&self.response.message)))
     }
 
-    /// Ends the response. If it was the client that hung up, the connection is returned, to be held until it does so again.
+    /// Ends the response. If the recorded client hung up, the connection is returned, to be kept open until this one
+    /// does.
     pub fn end(mut self, placeholders: &Placeholders) -> Option<ResponseSender> {
         if self.response.broken == Some(Disconnect::Abandoned) {
             return Some(self.response_sender);

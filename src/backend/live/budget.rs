@@ -49,7 +49,7 @@ struct State {
 /// Whether a call may be sent.
 #[derive(Debug)]
 pub(super) enum Admission {
-    Granted(Reservation),
+    Granted(Box<Reservation>),
     /// It may fit once the calls in flight have shown what they cost.
     Wait,
     Refused,
@@ -157,7 +157,7 @@ impl Budget {
         state.spent.known += used;
         state.reserved += reserved;
         let (budget, estimate) = (self.clone(), estimate.clone());
-        Admission::Granted(Reservation {
+        Admission::Granted(Box::new(Reservation {
             budget,
             estimate,
             likely_input: used,
@@ -165,7 +165,7 @@ impl Budget {
             output_allowance,
             used,
             reserved,
-        })
+        }))
     }
 
     fn output_cost(&self, estimate: &Estimate, output: u64) -> Decimal {
@@ -259,7 +259,7 @@ mod tests {
 
     fn granted(admission: Admission) -> Reservation {
         let Admission::Granted(reservation) = admission else { panic!("{admission:?}") };
-        reservation
+        *reservation
     }
 
     #[test]

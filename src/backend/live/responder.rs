@@ -83,7 +83,7 @@ impl Live {
             && let Some(next) = self.queue.front()
         {
             let reservation = match self.budget.reserve(&next.estimate) {
-                Admission::Granted(reservation) => reservation,
+                Admission::Granted(reservation) => *reservation,
                 Admission::Wait => {
                     self.held_back = true;
                     break;

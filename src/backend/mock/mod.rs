@@ -302,7 +302,7 @@ impl Responder for Mock<'_> {
         let runs_own_tool = recorder.runs_own_tool(|name| !tool_kind(self.settings, name).timed);
         self.awaited(recorder)
             .filter(|_| !runs_own_tool)
-            .map(|awaited| Ending::Failed(format!("the client stalled, owing {awaited}")))
+            .map(|awaited| Ending::Failed(format!("the client stalled, while agentfare waited for {awaited}")))
     }
 
     fn finish(&mut self, recorder: &mut Recorder) {

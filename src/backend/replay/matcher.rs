@@ -54,7 +54,7 @@ impl<'a> AgentMatcher<'a> {
         mismatch::check(self.recording, call, view).map(|()| call)
     }
 
-    /// The unmatched recorded agent with the same spawn, or else role, as `agent`. One with the same prompt is preferred.
+    /// The unmatched recorded agent with the spawn, or else the role, of `agent`. The same prompt breaks a tie.
     fn find_unmatched(&self, agent: &Agent, view: &RequestView) -> Option<usize> {
         let mut candidates = self.recording.agents.iter().enumerate().filter_map(|(index, recorded)| {
             let is_alike = recorded.spawn == agent.spawn && (agent.spawn.is_some() || recorded.role == agent.role);

@@ -22,7 +22,7 @@ impl Recorder {
         let event = match line {
             Line::Returned(tools) => {
                 for result in tools.iter().filter(|result| result.outcome.is_error() && !result.stopped) {
-                    // The CLI waits for the hook before it prints the result, so by now a tool that ran has been reported.
+                    // The CLI waits for the hook before it prints the result, so a tool that ran has been reported.
                     if let Some(tool) = self.tool(&result.id).filter(|_| self.has_hooks) {
                         self.trial.tools[tool].ran.get_or_insert(false);
                     }

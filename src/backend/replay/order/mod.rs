@@ -52,7 +52,7 @@ pub fn recorded_order(trial: &Trial) -> Vec<Vec<ReplayEvent>> {
             ReplayEvent::Request(call)
             | ReplayEvent::Block(call, _)
             | ReplayEvent::Usage(call)
-            | ReplayEvent::End(call) => Some(call).filter(|_| trial.agents[agent].role == Role::Side),
+            | ReplayEvent::End(call) => (trial.agents[agent].role == Role::Side).then_some(call),
             _ => None,
         };
         lists.entry((trial.root(agent), side_call)).or_default().push(event);
