@@ -63,7 +63,7 @@ fn absolute(module: &[String], path: &str) -> ItemPath {
 impl Sources {
     /// Reads files given as their path under `src/` and their text. Comments and unit tests are left out.
     fn of(files: impl IntoIterator<Item = (String, String)>) -> Self {
-        let ignored = Regex::new(r"(?m)^\s*//.*|(?s)^#\[cfg\(test\)\]\s*mod \w+ \{.*").unwrap();
+        let ignored = Regex::new(r"(?m)^\s*//.*|pub\(in [^)]*\)|(?s)^#\[cfg\(test\)\]\s*mod \w+ \{.*").unwrap();
         let declaration = Regex::new(r"(?m)^\s*(?:pub(?:\([^)]*\))? )?use ([^;]+);").unwrap();
         let inline = Regex::new(r"\b(?:crate|super)(?:::\w+)+").unwrap();
         let mut modules = BTreeMap::new();
