@@ -107,7 +107,7 @@ proptest! {
         let (message, content) = message();
         let events = stream(&message, &content).lines().filter_map(|line| serde_json::from_str::<Value>(line.strip_prefix("data: ")?).ok()).collect();
         let events = damaged(events, &damage);
-        let mut bytes: Vec<_> = events.as_array().into_iter().flatten().flat_map(|event| format!("data: {event}\n\n").into_bytes()).chain([b'\n']).collect();
+        let mut bytes: Vec<_> = events.as_array().into_iter().flatten().flat_map(|event| format!("data: {event}\n\n").into_bytes()).chain(*b"\n").collect();
         *at.get_mut(&mut bytes) = byte;
         let (message, blocks) = assemble(&bytes, chunk);
         prop_assert!(blocks.len() <= content.len());
