@@ -116,6 +116,7 @@ pub type Charges = SmallVec<Charge, 1>;
 pub struct Usage {
     input_tokens: Option<u64>,
     output_tokens: Option<u64>,
+    output_tokens_details: Option<OutputDetails>,
     cache_read_input_tokens: Option<u64>,
     cache_creation_input_tokens: Option<u64>,
     cache_creation: Option<CacheCreation>,
@@ -138,7 +139,17 @@ struct ServerToolUse {
     web_search_requests: Option<u64>,
 }
 
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+struct OutputDetails {
+    thinking_tokens: Option<u64>,
+}
+
 impl Usage {
+    /// The part of the output that is thinking, where the API says.
+    pub fn thinking_tokens(&self) -> Option<u64> {
+        self.output_tokens_details?.thinking_tokens
+    }
+
     pub fn has_input(&self) -> bool {
         self.input_tokens.is_some()
     }

@@ -95,3 +95,23 @@ pub(super) fn is_shortened(text: &str) -> bool {
     static ANY: LazyLock<Regex> = LazyLock::new(|| Regex::new(&SHORTENED.join("|")).expect("valid patterns"));
     ANY.is_match(text)
 }
+
+/// How the CLI words things in its logs and transcripts. `import` searches whole lines for these, so quotes are JSON's.
+pub mod logged {
+    /// In the error of a tool that the user declined.
+    pub const DECLINED: &str = "The user doesn't want to";
+    /// In the error of a tool that never began: it was declined, or its input was rejected.
+    pub const NOT_BEGUN: [&str; 2] = [DECLINED, "<tool_use_error>"];
+    /// In the error of a tool that had begun to work.
+    pub const BEGUN: [&str; 4] = ["API Error", "nterrupted by", "terminated early", "agentId: "];
+    /// In the result of a command that ran and failed.
+    pub const EXIT_CODE: &str = "\"content\":\"Exit code ";
+    /// The user's line after a response was interrupted.
+    pub const INTERRUPTED: &str = "\"[Request interrupted by user]\"";
+    /// In the user's line that tells of a background task's end.
+    pub const NOTIFICATION: &str = "<task-notification>";
+    /// The tags around the task's id in that line.
+    pub const TASK_ID: [&str; 2] = ["<task-id>", "</task-id>"];
+    /// The model of a message that the CLI wrote itself.
+    pub const SYNTHETIC_MODEL: &str = "<synthetic>";
+}

@@ -1,17 +1,19 @@
 //! A conversation as a trial.
 
-use compact_str::{CompactString, format_compact};
+use compact_str::CompactString;
 use jiff::Timestamp;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use super::Period;
 use super::facts::{Conversation, Seen, Time, Who, earliest};
 use super::roster::{SubagentIndex, role, roster};
 use super::settle::{Settled, add_hand_backs, infer_compactions, settle};
 use super::teams::link_teammates;
+use super::text_size::TokenRatios;
 use super::totals::Tally;
 use super::waits::Waits;
-use crate::trial::{Agent, Call, Count, Ending, Gap, Moment, ResultMessage, Role, ToolCall, Trial};
+use crate::api::{chain, hash};
+use crate::trial::{Agent, AgentNames, Call, Count, Ending, Gap, Moment, ResultMessage, Role, ToolCall, Trial};
 
 /// `None` if nothing of it lies in the period.
 pub fn trial(mut facts: Conversation, period: &Period) -> Option<Trial> {
@@ -28,7 +30,7 @@ pub fn trial(mut facts: Conversation, period: &Period) -> Option<Trial> {
     add_hand_backs(&mut calls, &facts.hand_backs);
     calls.sort_by_key(|call| call.sent);
     if facts.log.is_some() && !facts.transcribed && facts.compactions.iter().all(|(who, _)| *who == Who::Lead) {
-        infer_compactions(&calls, &mut facts);
+        infer_compactions(&mut calls, &mut facts);
     }
     let mut settled = settle(&mut calls, &roster, &facts);
     let has_agents = |tool| roster.values().any(|agent| agent.tool.as_ref() == Some(tool));
@@ -59,6 +61,15 @@ pub fn trial(mut facts: Conversation, period: &Period) -> Option<Trial> {
     let start = starts.chain(facts.tallies.values().next().map(Tally::began)).fold(None, earliest).or(facts.first);
     let waits = Waits::of(&calls, &roster, &facts);
     Some(Builder { facts: &facts, start, settled, waits }.trial(calls, &roster))
+}
+
+/// A call's thinking tokens, and whether they are an estimate. The CLI writes 0 where the API gave no count.
+fn thinking(call: &Seen, estimated_output: Option<u64>) -> (Option<u64>, bool) {
+    if call.bytes.thinking_blocks == 0 || call.is_final && call.thinking_tokens > Some(0) {
+        return (call.thinking_tokens.filter(|&tokens| tokens > 0), false);
+    }
+    let output = estimated_output.unwrap_or(call.tokens().output);
+    (TokenRatios::of(&call.model).thinking(call.bytes).map(|tokens| tokens.min(output)), true)
 }
 
 struct Builder<'a> {
@@ -95,11 +106,12 @@ impl Builder<'_> {
             ending_expected: error.is_some(),
             duration_ms: self.ms(end).max(turns),
             idle_ms: end.map_or(0, |end| self.waits.idle_ms(end)),
-            agents: self.agents(roster, &calls),
+            project: facts.project.clone(),
             results: facts.log.is_some().then(|| facts.tallies.values().map(|tally| self.result(tally)).collect()),
             client_cost_usd: self.settled.client_usd,
             ..Trial::default()
         };
+        self.add_agents(&mut trial, roster, &calls);
         self.add_calls(&mut trial, calls, roster);
         self.mark_compacted(&mut trial, roster);
         self.add_remainder(&mut trial);
@@ -107,37 +119,44 @@ impl Builder<'_> {
         trial
     }
 
-    fn agents(&self, roster: &SubagentIndex, calls: &[Seen]) -> Vec<Agent> {
+    fn add_agents(&self, trial: &mut Trial, roster: &SubagentIndex, calls: &[Seen]) {
         let working: FxHashSet<&Who> = calls.iter().map(|call| &call.who).collect();
-        let mut agents = vec![Agent { name: "lead".into(), agent_type: "lead".into(), ..Agent::default() }];
-        let mut numbers: FxHashMap<CompactString, usize> = FxHashMap::default();
+        let mut names = AgentNames::default();
+        names.add(trial, Agent { agent_type: "lead".into(), ..Agent::default() });
         for (id, agent) in roster {
             let role = role(id, agent);
             let nameless = if role == Role::Side { "side" } else { "unknown" };
             let agent_type = agent.agent_type.clone().unwrap_or(nameless.into());
-            let number = numbers.entry(agent_type.clone()).and_modify(|number| *number += 1).or_insert(1);
             let parent = agent.parent.as_ref().and_then(|parent| roster.get_index_of(parent)).map(|index| index + 1);
-            agents.push(Agent {
-                name: format_compact!("{agent_type}#{number}"),
+            let agent = Agent {
                 role,
                 agent_type,
                 description: agent.description.clone().unwrap_or_default(),
-                parent: role.is_subagent().then(|| parent.filter(|parent| *parent < agents.len()).unwrap_or(0)),
+                parent: role.is_subagent().then(|| parent.filter(|parent| *parent < trial.agents.len()).unwrap_or(0)),
                 spawn: agent.tool.clone(),
                 background: agent.background,
                 started_ms: self.ms(agent.started),
                 ended_ms: self.ms(agent.ended),
                 failed: agent.failed,
                 unseen: !(self.settled.whole || agent.filed || working.contains(&Who::Id(id.clone()))),
-            });
+                name: CompactString::default(),
+            };
+            names.add(trial, agent);
         }
-        agents
     }
 
     fn add_calls(&self, trial: &mut Trial, calls: Vec<Seen>, roster: &SubagentIndex) {
         let mut asked = FxHashSet::default();
         trial.calls.reserve_exact(calls.len());
+        // The salt keeps a path from being looked up by its hash.
+        let salt = hash(self.facts.session.as_str());
+        let mut previous_sent = None;
         for call in calls {
+            let from_size = || (!call.is_final).then(|| call.output_from_size().max(call.tokens().output));
+            let estimated_output = call.apportioned_output.or_else(from_size).filter(|_| !call.charges.is_empty());
+            let (thinking_tokens, thinking_estimated) = thinking(&call, estimated_output);
+            let idle_before_ms = previous_sent.zip(call.sent).map_or(0, |(from, to)| self.waits.idle_within(from..to));
+            previous_sent = call.sent.or(previous_sent);
             let subagent = if let Who::Id(id) = &call.who { roster.get_full(id) } else { None };
             let sent = self.moment(call.sent);
             for tool in call.tools.into_iter().filter(|tool| asked.insert(tool.id.clone())) {
@@ -150,6 +169,9 @@ impl Builder<'_> {
                     outcome: returned.map(|returned| returned.outcome),
                     id: tool.id,
                     name: tool.name,
+                    target: tool.target.map(|target| chain(salt, target)),
+                    input_bytes: Some(tool.input_bytes),
+                    result_bytes: returned.and_then(|returned| returned.bytes),
                     ..ToolCall::default()
                 });
             }
@@ -166,6 +188,13 @@ impl Builder<'_> {
                     false => Count::AtLeast,
                 },
                 charges: call.charges,
+                thinking_tokens,
+                thinking_estimated,
+                estimated_output,
+                after_prompt: call.trigger.after_prompt,
+                idle_before_ms,
+                after_compaction: call.trigger.compaction,
+                cache_miss_reason: call.cache_miss_reason,
                 ..Call::default()
             });
         }

@@ -5,6 +5,8 @@ use indexmap::IndexMap;
 use indexmap::map::Entry;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::next_request::Trigger;
+use super::text_size::{ResponseBytes, TokenRatios};
 use super::totals::{Tally, Totals};
 use crate::api::{Charges, Outcome, Refusal, Tokens, Usage};
 
@@ -46,6 +48,7 @@ pub struct Conversation {
     pub active: bool,
     pub version: Option<CompactString>,
     pub title: Option<String>,
+    pub project: Option<CompactString>,
     /// The time of its first line. In a fork that can be later than the lines that it copies.
     pub opened: Time,
     pub first: Time,
@@ -64,6 +67,8 @@ pub struct Conversation {
     pub logs_commands: bool,
     /// The tool call and the run of each workflow that it launched.
     pub workflows: Vec<(CompactString, CompactString)>,
+    /// When the notification of each background task's end was queued, by the task's id.
+    pub task_ends: FxHashMap<CompactString, i64>,
     pub mentions: Vec<Mention>,
     pub hand_backs: Vec<HandBack>,
     /// The result messages, by the hash of their id.
@@ -97,8 +102,13 @@ pub struct Seen {
     pub is_final: bool,
     /// It was seen only at the head of a fork's file, and so is the parent's.
     pub copied: bool,
-    /// It answers a prompt, not a tool.
-    pub prompted: bool,
+    pub trigger: Trigger,
+    pub bytes: ResponseBytes,
+    /// The API's count of its thinking.
+    pub thinking_tokens: Option<u64>,
+    /// Its part, by the size of its text, of output that is known only for several calls together.
+    pub apportioned_output: Option<u64>,
+    pub cache_miss_reason: Option<CompactString>,
     pub sent: Time,
     pub first: Time,
     pub last: Time,
@@ -136,6 +146,7 @@ pub struct Returned {
     pub declined: bool,
     /// For an error, whether its text tells that the tool had begun to work.
     pub had_begun: Option<bool>,
+    pub bytes: Option<u64>,
 }
 
 pub struct Asked {
@@ -143,6 +154,8 @@ pub struct Asked {
     pub name: CompactString,
     pub at: Time,
     pub timeout_ms: Option<i64>,
+    pub input_bytes: u64,
+    pub target: Option<u64>,
 }
 
 /// What one line says of a subagent.
@@ -182,6 +195,24 @@ impl Seen {
         self.charges.iter().map(|charge| charge.tokens).sum()
     }
 
+    /// Its output from the size of its text, thinking and tool calls.
+    pub fn output_from_size(&self) -> u64 {
+        let ratios = TokenRatios::of(&self.model);
+        let tools: u64 = self.tools.iter().map(|tool| ratios.tool_call(tool.input_bytes)).sum();
+        ratios.prose(self.bytes.text) + ratios.thinking(self.bytes).unwrap_or(0) + tools
+    }
+
+    /// Adds the next line of the same response.
+    pub fn add_line(&mut self, line: Self) {
+        let is_repeat = line.id.line.is_some() && line.id.line == self.id.line;
+        let mut bytes = self.bytes;
+        if !is_repeat {
+            bytes += line.bytes;
+        }
+        self.absorb(line);
+        self.bytes = bytes;
+    }
+
     /// Takes the counts of another line of the same call, if they are further on.
     pub fn recount(&mut self, other: &mut Self) {
         let progress = |call: &Self| (call.tokens().output, call.is_final, call.tokens().prompt());
@@ -191,8 +222,12 @@ impl Seen {
         }
     }
 
+    /// Merges another copy of the same call.
     pub fn absorb(&mut self, mut other: Self) {
         self.recount(&mut other);
+        self.bytes = self.bytes.max(other.bytes);
+        self.thinking_tokens = self.thinking_tokens.max(other.thinking_tokens);
+        self.cache_miss_reason = self.cache_miss_reason.take().or(other.cache_miss_reason);
         for refusal in other.refusals {
             if !self.refusals.contains(&refusal) {
                 self.refusals.push(refusal);
@@ -202,12 +237,20 @@ impl Seen {
         self.is_dated |= other.is_dated;
         // A subagent's file can repeat its parent's calls. Of two subagents, the earlier one is read first.
         if (other.copied, other.who != Who::Lead) < (self.copied, self.who != Who::Lead) {
-            (self.who, self.copied, self.prompted) = (other.who, other.copied, other.prompted);
+            (self.who, self.copied, self.trigger) = (other.who, other.copied, other.trigger);
+        } else if other.who == self.who {
+            // Stream-json has no line for a prompt, and the transcript of the same call has.
+            self.trigger.after_prompt |= other.trigger.after_prompt;
+            self.trigger.compaction = self.trigger.compaction.or(other.trigger.compaction);
         }
         self.sent = earliest(self.sent, other.sent);
         self.first = earliest(self.first, other.first);
         self.last = self.last.max(other.last);
-        self.tools.append(&mut other.tools);
+        for tool in other.tools {
+            if !self.tools.iter().any(|known| known.id == tool.id) {
+                self.tools.push(tool);
+            }
+        }
     }
 }
 
@@ -227,10 +270,14 @@ impl Conversation {
     pub fn absorb(&mut self, other: Self) {
         if other.transcribed && !self.transcribed {
             (self.file, self.member) = (other.file, other.member);
+            self.project = other.project.or(self.project.take());
+        } else {
+            self.project = self.project.take().or(other.project);
         }
         self.headless |= other.headless;
         self.progress.extend(other.progress);
         self.logs_commands |= other.logs_commands;
+        self.task_ends.extend(other.task_ends);
         self.workflows.extend(other.workflows);
         self.unlogged_refusals.extend(other.unlogged_refusals);
         self.regional_models.extend(other.regional_models);

@@ -8,30 +8,26 @@ use super::facts::{
     Asked, CallId, Conversation, HandBack, Mention, Returned, Seen, Time, WORKFLOW_AGENT, Who, earliest,
 };
 use super::identity::{SHORTEST_UNIQUE_ID, is_next_call, is_placeholder};
+use super::next_request::{NextRequest, UserLine};
 use super::record::{About, LogMessage, Record, WorkflowStep};
 use super::totals::{Tally, Totals};
 use super::waits::SHORTEST_WAIT_MS;
+use crate::api::wording::logged;
 use crate::api::{Outcome, chain, hash, is_agent_tool};
 use crate::claude::stream_json::Line;
 use crate::pricing::is_regional;
 
-/// How a tool's error says that the user declined it, that its input was turned down, or that it was at work.
-const DECLINED: &str = "The user doesn't want to";
-const NOT_BEGUN: [&str; 2] = [DECLINED, "<tool_use_error>"];
-const BEGUN: [&str; 4] = ["API Error", "nterrupted by", "terminated early", "agentId: "];
-
 /// Tools whose results name no agent and no duration that matters. They are most of a log, and are not searched.
 const PLAIN_TOOLS: [&str; 6] = ["Bash", "Read", "Edit", "Write", "Grep", "Glob"];
-
-/// A response that begins later than this after a user's line was asked for by something unlogged.
-const LONGEST_WAIT_MS: i64 = 3_600_000;
 
 /// Follows one conversation through one file.
 #[derive(Default)]
 pub struct LogReader {
     facts: Conversation,
-    /// For each agent that is owed a response: since when, and whether to a prompt.
-    waiting: FxHashMap<Who, (Time, bool)>,
+    /// For each agent that is owed a response, what led to it.
+    waiting: FxHashMap<Who, NextRequest>,
+    /// When each unanswered request was sent, by the hash of its `api-request` record's id.
+    requests: FxHashMap<u64, i64>,
     /// Each agent's last call, as an index into the sightings.
     latest: FxHashMap<Who, usize>,
     /// The tasks of workflows in stream-json, and the tool calls that launched them.
@@ -83,6 +79,9 @@ impl LogReader {
         if facts.version.is_none() {
             facts.version = record.version.map(CompactString::new);
         }
+        if facts.project.is_none() {
+            facts.project = record.project();
+        }
         let streamed = record.session_id.is_none() && record.stream_session.is_some();
         if streamed && facts.log.is_none() {
             facts.log = Some(file.to_owned());
@@ -118,8 +117,17 @@ impl LogReader {
             }
             ("system", "compact_boundary") => {
                 let who = self.who(record, time);
+                self.waiting.entry(who.clone()).or_default().add_compaction(record.compaction_ms());
                 self.facts.compactions.push((who, time));
             }
+            ("queue-operation", _) => {
+                let [open, close] = logged::TASK_ID;
+                let task = line.split_once(open).and_then(|(_, rest)| rest.split_once(close));
+                if let (Some((task, _)), Some(time)) = (task, time) {
+                    facts.task_ends.entry(task.into()).or_insert(time);
+                }
+            }
+            ("api-request", _) => self.requests.extend(record.id().map(hash).zip(record.time())),
             ("system", "model_refusal_fallback" | "model_refusal_no_fallback") => {
                 let request = record.request_id.map(hash);
                 if !self.latest.values().any(|&at| facts.sightings[at].id.request == request) {
@@ -216,14 +224,14 @@ impl LogReader {
         }
         if record.kind == "user" {
             self.copying = false;
-            let is_prompt = !message.content.iter().any(|block| block.kind == "tool_result");
-            if !is_prompt {
+            let kind = record.user_line(message, line);
+            if kind == UserLine::ToolResult {
                 self.results(record, message, &who, time, line, streamed);
-            } else if line.contains("\"[Request interrupted by user]\"") {
+            } else if line.contains(logged::INTERRUPTED) {
                 self.facts.interruptions.push(time);
             }
-            self.waiting.insert(who, (time, is_prompt));
-        } else if message.model.as_deref() != Some("<synthetic>") {
+            self.waiting.entry(who).or_default().add_line(kind, time);
+        } else if message.model.as_deref() != Some(logged::SYNTHETIC_MODEL) {
             self.facts.unfinished |= streamed;
             let id = CallId {
                 message: message.id.map_or_else(|| hash(line), hash),
@@ -232,7 +240,7 @@ impl LogReader {
                 is_short: message.id.is_some_and(|id| id.len() < SHORTEST_UNIQUE_ID),
                 is_reused: false,
             };
-            self.call(id, message, who, time, record.is_dated());
+            self.call(id, record, message, who, time);
         }
     }
 
@@ -241,11 +249,11 @@ impl LogReader {
     }
 
     fn results(&mut self, record: &Record, message: &LogMessage, who: &Who, time: Time, line: &str, streamed: bool) {
-        let results = || message.content.iter().filter(|block| block.kind == "tool_result");
+        let results = || message.content.blocks.iter().filter(|block| block.kind == "tool_result");
         // Only an error's text is read, to tell a refusal from a failure. A nested line has no session.
         let is_nested = record.session_id.or(record.stream_session).is_none();
         let has_error = results().any(|block| block.is_error == Some(true));
-        let has_run = || line.contains("\"content\":\"Exit code ");
+        let has_run = || line.contains(logged::EXIT_CODE);
         let told = match (has_error && !is_nested && !has_run()).then(|| Line::parse(line.as_bytes())) {
             Some(Some(Line::Returned(outcomes))) => {
                 outcomes.into_iter().map(|result| (result.id, result.outcome)).collect()
@@ -259,7 +267,7 @@ impl LogReader {
         let is_slow = time.zip(asked).is_some_and(|(now, asked)| now - asked >= SHORTEST_WAIT_MS);
         let could_wait = is_slow && !self.never_asks && !self.facts.headless && !record.was_allowed_by_rule();
         let says = |signs: &[&str]| has_error && signs.iter().any(|sign| line.contains(sign));
-        let had_begun = if says(&NOT_BEGUN) { Some(false) } else { says(&BEGUN).then_some(true) };
+        let had_begun = if says(&logged::NOT_BEGUN) { Some(false) } else { says(&logged::BEGUN).then_some(true) };
         for block in results() {
             let tool = CompactString::new(block.tool_use_id.unwrap_or_default());
             let plain = if block.is_error == Some(true) { Outcome::Failed } else { Outcome::Done };
@@ -268,8 +276,9 @@ impl LogReader {
                 outcome: told.get(&tool).copied().unwrap_or(plain),
                 ran_ms: (could_wait && !is_plain).then(|| record.ran_ms()).flatten(),
                 could_wait,
-                declined: plain.is_error() && says(&[DECLINED]),
+                declined: plain.is_error() && says(&[logged::DECLINED]),
                 had_begun,
+                bytes: block.result_bytes(),
             };
             self.facts.returns.insert(tool, returned);
         }
@@ -280,9 +289,9 @@ impl LogReader {
         }
     }
 
-    fn call(&mut self, id: CallId, message: &LogMessage, who: Who, time: Time, is_dated: bool) {
+    fn call(&mut self, id: CallId, record: &Record, message: &LogMessage, who: Who, time: Time) {
         let mut tools = Vec::new();
-        for block in message.content.iter().filter(|block| block.kind == "tool_use") {
+        for block in message.content.blocks.iter().filter(|block| block.kind == "tool_use") {
             let (id, name) = (CompactString::new(block.id.unwrap_or_default()), block.name.clone().unwrap_or_default());
             if is_agent_tool(&name) {
                 let about = block
@@ -293,7 +302,8 @@ impl LogReader {
                 let asked = Mention { tool: Some(id.clone()), started: time, requested: true, ..Mention::from(&about) };
                 self.facts.mentions.push(asked);
             }
-            tools.push(Asked { id, name, at: time, timeout_ms: block.timeout_ms() });
+            let (timeout_ms, input_bytes, target) = (block.timeout_ms(), block.input_bytes(), block.target());
+            tools.push(Asked { id, name, at: time, timeout_ms, input_bytes, target });
         }
         let model = message.model.clone().unwrap_or_else(|| "unknown".into());
         // No request is empty, so zeros are a relay's placeholder.
@@ -309,24 +319,24 @@ impl LogReader {
             first: time,
             last: time,
             tools,
-            is_dated,
+            is_dated: record.is_dated(),
+            bytes: message.bytes(),
+            thinking_tokens: message.usage.as_ref().and_then(|usage| usage.thinking_tokens()),
+            cache_miss_reason: message.cache_miss_reason(),
             refusals: message.refusals(),
             ..Seen::default()
         };
         let latest = self.latest.get(&who).map(|&at| &mut self.facts.sightings[at]);
         if let Some(known) = latest.filter(|known| known.id.message == id.message) {
-            if !is_next_call(known, &seen, self.waiting.get(&who).map(|(_, prompted)| *prompted)) {
-                return known.absorb(seen);
+            if !is_next_call(known, &seen, self.waiting.get(&who).map(|next| next.follows_text)) {
+                return known.add_line(seen);
             }
             seen.id.is_reused = true;
         }
-        if let Some((since, prompted)) = self.waiting.remove(&who) {
-            match time.zip(since).map(|(now, since)| now - since) {
-                Some(0..LONGEST_WAIT_MS) => (seen.sent, seen.prompted) = (since, prompted),
-                Some(LONGEST_WAIT_MS..) => seen.prompted = true,
-                _ => {}
-            }
-        }
+        let (ready, trigger) = self.waiting.remove(&who).unwrap_or_default().sent(time);
+        let requested = record.request_ref.and_then(|request| self.requests.remove(&hash(request)));
+        seen.sent = requested.filter(|&sent| Some(sent) <= time).or(ready).or(time);
+        seen.trigger = trigger;
         self.latest.insert(who, self.facts.sightings.len());
         self.facts.sightings.push(seen);
     }

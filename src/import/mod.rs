@@ -11,6 +11,7 @@ mod forks;
 mod identity;
 mod lines;
 mod merge;
+mod next_request;
 mod period;
 mod record;
 mod roster;
@@ -18,6 +19,7 @@ mod scan;
 mod settle;
 mod split;
 mod teams;
+mod text_size;
 mod totals;
 mod waits;
 
@@ -31,6 +33,7 @@ use rayon::prelude::*;
 pub use files::{Skip, Skipped};
 pub use period::Period;
 pub use scan::Damage;
+pub use text_size::{ResponseBytes, TokenRatios};
 
 use crate::trial::{Provenance, Run, Source};
 use scan::Scan;

@@ -12,7 +12,10 @@ use serde_json::{Value, json};
 use sonic_rs::{JsonValueTrait, LazyValue};
 
 use super::facts::Time;
-use crate::api::{Refusal, Usage};
+use super::next_request::UserLine;
+use super::text_size::ResponseBytes;
+use crate::api::wording::logged;
+use crate::api::{Refusal, Usage, hash};
 
 /// A line of a transcript or of stream-json. The two spell the session's id differently.
 #[derive(Default, Deserialize)]
@@ -64,6 +67,18 @@ pub struct Record<'a> {
     permission_decision: Option<LazyValue<'a>>,
     #[serde(borrow, rename = "workflow_progress")]
     pub workflow_progress: Option<LazyValue<'a>>,
+    /// The id of the `api-request` record that a response answers.
+    pub request_ref: Option<&'a str>,
+    #[serde(borrow)]
+    id: Option<LazyValue<'a>>,
+    #[serde(borrow)]
+    cwd: Option<LazyValue<'a>>,
+    is_meta: Option<bool>,
+    /// Stream-json's word for `isMeta`.
+    is_synthetic: Option<bool>,
+    is_compact_summary: Option<bool>,
+    #[serde(borrow, alias = "compact_metadata")]
+    compact_metadata: Option<LazyValue<'a>>,
 }
 
 /// An entry of a workflow's progress in stream-json.
@@ -110,8 +125,17 @@ pub struct LogMessage<'a> {
     #[serde(borrow)]
     pub stop_details: Option<LazyValue<'a>>,
     pub usage: Option<Box<Usage>>,
-    #[serde(borrow, deserialize_with = "blocks")]
-    pub content: Vec<LogBlock<'a>>,
+    #[serde(borrow)]
+    diagnostics: Option<LazyValue<'a>>,
+    #[serde(borrow, deserialize_with = "content")]
+    pub content: Content<'a>,
+}
+
+/// A message's content, which is a list of blocks or a plain text.
+#[derive(Default)]
+pub struct Content<'a> {
+    pub blocks: Vec<LogBlock<'a>>,
+    plain_text_bytes: u64,
 }
 
 #[derive(Default, Deserialize)]
@@ -130,6 +154,17 @@ pub struct LogBlock<'a> {
     pub from: Option<LazyValue<'a>>,
     #[serde(borrow)]
     pub trigger: Option<LazyValue<'a>>,
+    /// Only the sizes of these are read.
+    #[serde(borrow)]
+    text: Option<LazyValue<'a>>,
+    #[serde(borrow)]
+    thinking: Option<LazyValue<'a>>,
+    #[serde(borrow)]
+    signature: Option<LazyValue<'a>>,
+    #[serde(borrow)]
+    data: Option<LazyValue<'a>>,
+    #[serde(borrow)]
+    content: Option<LazyValue<'a>>,
 }
 
 /// What is said of a subagent by the input of its spawn, by the spawn's result or by its `.meta.json`.
@@ -172,6 +207,35 @@ impl<'a> Record<'a> {
         })
     }
 
+    /// The id of an `api-request` record.
+    pub fn id(&self) -> Option<&str> {
+        self.id.as_ref()?.as_str()
+    }
+
+    /// The last name of the working folder, on Unix or Windows.
+    pub fn project(&self) -> Option<CompactString> {
+        self.cwd.as_ref()?.as_str()?.rsplit(['/', '\\']).find(|name| !name.is_empty()).map(Into::into)
+    }
+
+    /// How long the compaction took that a `compact_boundary` record marks.
+    pub fn compaction_ms(&self) -> Option<u64> {
+        let metadata = self.compact_metadata.as_ref()?;
+        metadata.get("durationMs").or_else(|| metadata.get("duration_ms"))?.as_u64()
+    }
+
+    /// The kind of a line whose message has the role `user`.
+    pub fn user_line(&self, message: &LogMessage, line: &str) -> UserLine {
+        if message.content.blocks.iter().any(|block| block.kind == "tool_result") {
+            UserLine::ToolResult
+        } else if self.is_compact_summary == Some(true) {
+            UserLine::Summary(message.bytes().text)
+        } else if self.is_meta.or(self.is_synthetic) == Some(true) || line.contains(logged::NOTIFICATION) {
+            UserLine::Injected
+        } else {
+            UserLine::Prompt
+        }
+    }
+
     pub fn is_dated(&self) -> bool {
         self.timestamp.or(self.written_at).is_some()
     }
@@ -201,13 +265,34 @@ impl<'a> Record<'a> {
     }
 }
 
+fn json_bytes(value: &Option<LazyValue>) -> u64 {
+    value.as_ref().map_or(0, |value| value.as_raw_str().len() as u64)
+}
+
 impl LogMessage<'_> {
+    pub fn bytes(&self) -> ResponseBytes {
+        let mut bytes = ResponseBytes { text: self.content.plain_text_bytes, ..ResponseBytes::default() };
+        for block in &self.content.blocks {
+            bytes.text += json_bytes(&block.text);
+            if matches!(block.kind, "thinking" | "redacted_thinking") {
+                bytes.thinking_blocks += 1;
+                bytes.thinking += json_bytes(&block.thinking);
+                bytes.signatures += json_bytes(&block.signature) + json_bytes(&block.data);
+            }
+        }
+        bytes
+    }
+
+    pub fn cache_miss_reason(&self) -> Option<CompactString> {
+        self.diagnostics.as_ref()?.pointer(["cache_miss_reason", "type"])?.as_str().map(Into::into)
+    }
+
     /// The attempts that this line says were declined, each with whether the line has kept its category.
     pub fn refusals(&self) -> Vec<(Refusal, bool)> {
         let value =
             |raw: &Option<LazyValue>| raw.as_ref().and_then(|raw| serde_json::from_str::<Value>(raw.as_raw_str()).ok());
         let mut refusals = Vec::new();
-        for block in self.content.iter().filter(|block| block.kind == "fallback") {
+        for block in self.content.blocks.iter().filter(|block| block.kind == "fallback") {
             let whole = json!({"type": block.kind, "from": value(&block.from), "trigger": value(&block.trigger)});
             refusals.extend(Refusal::of_block(&whole).map(|refusal| (refusal, block.trigger.is_some())));
         }
@@ -220,6 +305,23 @@ impl LogMessage<'_> {
 }
 
 impl LogBlock<'_> {
+    pub fn input_bytes(&self) -> u64 {
+        json_bytes(&self.input)
+    }
+
+    /// The size of a tool's result. That of an image or a document says nothing about its tokens.
+    pub fn result_bytes(&self) -> Option<u64> {
+        let content = self.content.as_ref()?.as_raw_str();
+        let has_media = content.starts_with('[') && content.contains("\"media_type\"");
+        (!has_media).then_some(content.len() as u64)
+    }
+
+    /// A hash of the path of the file that a tool call reads or changes.
+    pub fn target(&self) -> Option<u64> {
+        let names_file = matches!(self.name.as_deref()?, "Read" | "Edit" | "MultiEdit" | "Write");
+        self.input.as_ref().filter(|_| names_file)?.get("file_path")?.as_str().map(hash)
+    }
+
     /// The `timeout` of a command, in milliseconds.
     pub fn timeout_ms(&self) -> Option<i64> {
         let input = self.input.as_ref().filter(|_| self.name.as_deref() == Some("Bash"))?;
@@ -227,22 +329,22 @@ impl LogBlock<'_> {
     }
 }
 
-/// `content` is a list of blocks, or a text, which has none.
-fn blocks<'de: 'a, 'a, D: Deserializer<'de>>(input: D) -> Result<Vec<LogBlock<'a>>, D::Error> {
+fn content<'de: 'a, 'a, D: Deserializer<'de>>(input: D) -> Result<Content<'a>, D::Error> {
     struct Blocks;
     impl<'de> Visitor<'de> for Blocks {
-        type Value = Vec<LogBlock<'de>>;
+        type Value = Content<'de>;
 
         fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
             out.write_str("a text or a list of blocks")
         }
 
-        fn visit_bytes<E>(self, _: &[u8]) -> Result<Self::Value, E> {
-            Ok(Vec::new())
+        fn visit_bytes<E>(self, text: &[u8]) -> Result<Self::Value, E> {
+            Ok(Content { blocks: Vec::new(), plain_text_bytes: text.len() as u64 })
         }
 
         fn visit_seq<A: SeqAccess<'de>>(self, blocks: A) -> Result<Self::Value, A::Error> {
-            Vec::deserialize(serde::de::value::SeqAccessDeserializer::new(blocks))
+            let blocks = Vec::deserialize(serde::de::value::SeqAccessDeserializer::new(blocks))?;
+            Ok(Content { blocks, plain_text_bytes: 0 })
         }
     }
     // As bytes, a text may hold half a surrogate pair, which the CLI leaves where it cuts one short.

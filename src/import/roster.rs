@@ -133,13 +133,19 @@ fn ids_by_spawn(facts: &Conversation) -> FxHashMap<CompactString, CompactString>
 fn adopt(roster: &mut SubagentIndex, calls: &[Seen], facts: &Conversation) {
     let asked = calls.iter().filter(|_| !roster.is_empty());
     let askers: FxHashMap<_, _> = asked.flat_map(|call| call.tools.iter().map(|tool| (&tool.id, &call.who))).collect();
-    for agent in roster.values_mut() {
+    for (id, agent) in roster {
+        agent.ended = agent.ended.or(facts.task_ends.get(id).copied());
         let Some(tool) = &agent.tool else { continue };
         if let Some(Who::Id(parent)) = askers.get(tool) {
             agent.parent = Some(parent.clone());
         }
         if let Some(&Returned { at, outcome: Outcome::Failed, .. }) = facts.returns.get(tool) {
             (agent.failed, agent.ended) = (true, agent.ended.max(at));
+        }
+        if let Some(returned) = facts.returns.get(tool).filter(|_| agent.background.is_none()) {
+            // The spawn of a foreground subagent returns only when that has ended.
+            let outlasts_spawn = returned.at.zip(agent.ended).map(|(back, ended)| ended - back > AT_ONCE_MS);
+            agent.background = if returned.outcome == Outcome::Launched { Some(true) } else { outlasts_spawn };
         }
         // A spawn that names no type gets this one.
         if agent.requested && agent.agent_type.is_none() {

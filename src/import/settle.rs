@@ -77,12 +77,13 @@ pub fn settle(calls: &mut Vec<Seen>, roster: &SubagentIndex, facts: &Conversatio
 }
 
 /// Stream-json has no line for a subagent's compaction, which shows as a request of less than half the last one's size.
-pub fn infer_compactions(calls: &[Seen], facts: &mut Conversation) {
-    let mut sizes: FxHashMap<&Who, u64> = FxHashMap::default();
-    for call in calls.iter().filter(|call| call.who != Who::Lead) {
+pub fn infer_compactions(calls: &mut [Seen], facts: &mut Conversation) {
+    let mut sizes: FxHashMap<Who, u64> = FxHashMap::default();
+    for call in calls.iter_mut().filter(|call| call.who != Who::Lead) {
         let size = call.tokens().prompt();
-        if size > 0 && sizes.insert(&call.who, size).is_some_and(|last| size < last / 2) {
+        if size > 0 && sizes.insert(call.who.clone(), size).is_some_and(|last| size < last / 2) {
             facts.compactions.push((call.who.clone(), call.sent));
+            call.trigger.compaction.get_or_insert_default();
         }
     }
 }
@@ -162,7 +163,13 @@ fn settle_turns<'a>(calls: &mut [Seen], tallies: impl Iterator<Item = &'a Tally>
 fn finalise(mut calls: Vec<&mut Seen>, output: u64) {
     if let Some(charge) = calls.iter_mut().find_map(|call| call.charges.first_mut()) {
         charge.tokens.output = charge.tokens.output.saturating_add(output);
-        calls.into_iter().for_each(|call| call.is_final = true);
+        let total = calls.iter().map(|call| call.tokens().output).fold(0, u64::saturating_add);
+        let sizes: Vec<u64> = calls.iter().map(|call| call.output_from_size().max(1)).collect();
+        let tokens_per_estimate = total as f64 / sizes.iter().sum::<u64>() as f64;
+        for (call, size) in calls.into_iter().zip(&sizes) {
+            call.is_final = true;
+            call.apportioned_output = (sizes.len() > 1).then(|| (*size as f64 * tokens_per_estimate).round() as u64);
+        }
     }
 }
 

@@ -67,8 +67,8 @@ impl Waits {
         let mut busy_until = None;
         for call in calls {
             let (Some(sent), Some(last)) = (call.sent, call.last) else { continue };
-            if let Some(since) = busy_until.filter(|_| call.prompted && call.who == Who::Lead) {
-                waits.idle.push(since..sent);
+            if let (Some(since), Some(woken), Who::Lead) = (busy_until, call.trigger.woken, &call.who) {
+                waits.idle.push(since..woken.min(sent));
             }
             busy_until = busy_until.max(Some(last.max(sent)));
             busy.push(sent..last);
@@ -105,7 +105,14 @@ impl Waits {
 
     /// The idle time up to `end`.
     pub fn idle_ms(&self, end: i64) -> u64 {
-        self.idle.iter().map(|span| (span.end.min(end) - span.start).max(0).unsigned_abs()).sum()
+        self.idle_within(i64::MIN..end)
+    }
+
+    /// The idle time within `window`.
+    pub fn idle_within(&self, window: Span) -> u64 {
+        let later = &self.idle[self.idle.partition_point(|span| span.end <= window.start)..];
+        let overlap = |span: &Span| (span.end.min(window.end) - span.start.max(window.start)).max(0).unsigned_abs();
+        later.iter().take_while(|span| span.start < window.end).map(overlap).sum()
     }
 }
 

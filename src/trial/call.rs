@@ -51,9 +51,42 @@ pub struct Call {
     /// It asks for a summary of its agent's context, which is full.
     #[serde(skip_serializing_if = "is_default")]
     pub compaction: bool,
+    /// The part of the output that is thinking. `None` where the log shows no thinking. Only imports fill in this
+    /// field and those up to `cache_miss_reason`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub thinking_tokens: Option<u64>,
+    /// `thinking_tokens` comes from the size of the thinking blocks, and not from the API.
+    #[serde(skip_serializing_if = "is_default")]
+    pub thinking_estimated: bool,
+    /// Its output, thinking included, from the size of its text. It is present where the output in `charges` is a
+    /// placeholder, or holds that of the agent's other calls.
+    #[serde(skip_serializing_if = "is_default")]
+    pub estimated_output: Option<u64>,
+    /// It answers a user's prompt, or for a subagent a message from its parent.
+    #[serde(skip_serializing_if = "is_default")]
+    pub after_prompt: bool,
+    /// The part of the trial's `idle_ms` that lies between the previous call, of any agent, and this one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub idle_before_ms: u64,
+    /// The compaction of its agent's context that came just before it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub after_compaction: Option<Compaction>,
+    /// Why the API did not find the request in the cache, such as `messages_changed`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cache_miss_reason: Option<CompactString>,
     /// `None` for an import: logs do not hold requests.
     pub request: Option<Request>,
     pub response: Option<Box<Response>>,
+}
+
+/// What a log tells of a compaction, whose own call it lacks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Compaction {
+    #[serde(skip_serializing_if = "is_default")]
+    pub summary_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub duration_ms: Option<u64>,
 }
 
 /// Where a call's token counts come from.

@@ -11,7 +11,7 @@ mod run;
 mod settings;
 mod store;
 
-pub use call::{Call, Count, Disconnect, Moment, Request, Response, ResponseBlock};
+pub use call::{Call, Compaction, Count, Disconnect, Moment, Request, Response, ResponseBlock};
 pub use identity::{Identity, LogStart};
 pub use journal::Journal;
 pub use naming::{AgentNames, Spawn};

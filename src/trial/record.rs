@@ -25,6 +25,9 @@ pub struct Trial {
     /// What the client was told about its upstream. `None` without a client, and in runs of agentfare 0.1.0.
     #[serde(skip_serializing_if = "is_default")]
     pub route: Option<Route>,
+    /// The last name of the folder that an imported conversation ran in.
+    #[serde(skip_serializing_if = "is_default")]
+    pub project: Option<CompactString>,
     /// When it was measured. A modelled trial has no date.
     pub started: Option<Timestamp>,
     pub ending: Ending,
@@ -172,6 +175,16 @@ pub struct ToolCall {
     /// agentfare answered it from a fixture, so a replay can hold the answer back.
     #[serde(skip_serializing_if = "is_default")]
     pub fixture: bool,
+    /// A hash of the path of the file that it reads or changes, comparable within the trial. Only imports fill in
+    /// this field and the sizes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub target: Option<u64>,
+    /// The size of its input as JSON. For a spawn, that is mostly the brief.
+    #[serde(skip_serializing_if = "is_default")]
+    pub input_bytes: Option<u64>,
+    /// The size of its result as JSON. `None` if that was not seen, or holds an image or a document.
+    #[serde(skip_serializing_if = "is_default")]
+    pub result_bytes: Option<u64>,
 }
 
 impl ToolCall {

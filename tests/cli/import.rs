@@ -1,6 +1,7 @@
 //! `agentfare import`, on logs that the tests write.
 
 mod agents;
+mod details;
 mod files;
 mod fuzz;
 mod identity;

@@ -157,7 +157,7 @@ fn a_misspelt_model_is_refused_before_anything_runs_unless_it_has_a_price() {
 fn a_stored_profile_that_lacks_a_frame_or_is_of_another_method_is_refused() {
     let (cache, folder) = (Folder::new(), Folder::with_scenario(DOCS));
     let mut profile: serde_json::Value =
-        serde_json::from_str(include_str!("../../src/sim/profiles/2.1.358.json")).unwrap();
+        serde_json::from_str(include_str!("../../src/sim/profile/2.1.358.json")).unwrap();
     let run = |profile: &serde_json::Value, code| {
         cache.write("agentfare/profile-2.1.999.json", profile.to_string());
         run(&folder, &[]).env("XDG_CACHE_HOME", &*cache).args(["--claude", "2.1.999"]).exits(code)
