@@ -13,7 +13,7 @@ mod settings;
 pub(crate) mod store;
 
 pub(crate) use assumptions::{Assumptions, Ranking};
-pub use call::{Call, Count, Moment};
+pub use call::{Call, Compaction, Count, Moment};
 pub(crate) use call::{Disconnect, Request, Response, ResponseBlock};
 pub(crate) use identity::{Identity, LogStart};
 pub(crate) use journal::Journal;
