@@ -38,7 +38,6 @@ pub enum Rejection {
     /// The key lacks the model.
     MissingModel,
     TooLong {
-        tokens: u64,
         window: u64,
     },
 }
@@ -145,7 +144,7 @@ impl<'a> ScriptedModel<'a> {
         let rejection = if missing.into_iter().any(|missing| names_model(missing, &call.model)) {
             Some(Rejection::MissingModel)
         } else {
-            (prefix.tokens() > window).then(|| Rejection::TooLong { tokens: prefix.tokens(), window })
+            (prefix.tokens() > window).then_some(Rejection::TooLong { window })
         };
         if rejection.is_some() {
             let ended_ms = sent_ms + speed.refusal_ms();
@@ -214,8 +213,10 @@ impl Reply {
         if let Some(rejection) = self.rejection {
             let (status, kind, message) = match rejection {
                 Rejection::MissingModel => (404, "not_found_error", format!("model: {model}")),
-                Rejection::TooLong { tokens, window } => {
-                    (400, "invalid_request_error", format!("{TOO_LONG}: {tokens} tokens > {window} maximum"))
+                // The CLI keeps as many rounds out of the summary as make up the excess by its own estimate, which knows
+                // nothing of stated sizes. The least excess makes that one round, as with real results.
+                Rejection::TooLong { window } => {
+                    (400, "invalid_request_error", format!("{TOO_LONG}: {} tokens > {window} maximum", window + 1))
                 }
             };
             return Response { status, message: emit::error_body(kind, &message), ..Response::default() };

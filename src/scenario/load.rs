@@ -18,7 +18,9 @@ pub const FILE_NAME: &str = "scenario.toml";
 /// `--set KEY=VALUE`, which acts as if it were written in the file.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Override {
+    /// A dotted path, such as `script.items`.
     pub key: String,
+    /// A TOML value, or else plain text.
     pub value: String,
 }
 

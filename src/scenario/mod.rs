@@ -22,7 +22,9 @@ mod variant;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::anyhow;
+
+use crate::Error;
 
 pub(crate) use calibration::{Calibration, Fitted, ModelFigures, ToolFigures, WorkFigures};
 pub(crate) use expect::{Expect, ExpectOfAgent, ExpectedEnding, Figure, Range};
@@ -47,24 +49,26 @@ pub(crate) use variant::{Turn, Variant, compact_json, in_workspace, is_inside, w
 /// One task, and the ways to do it.
 #[derive(Clone, Debug)]
 pub struct Scenario {
+    /// The name of its folder or file.
     pub name: String,
     /// As it was given.
-    pub file: PathBuf,
+    pub(crate) file: PathBuf,
     /// Never empty. The first is the baseline.
+    #[doc(hidden)]
     pub variants: Vec<Variant>,
 }
 
 impl Scenario {
     /// Reads the scenario at `path`, which is the file or its folder.
-    pub fn load(path: impl AsRef<Path>, overrides: &[Override]) -> Result<Self> {
-        Document::read(path.as_ref(), overrides)?.parse()?.resolve(overrides)
+    pub fn load(path: impl AsRef<Path>, overrides: &[Override]) -> Result<Self, Error> {
+        Ok(Document::read(path.as_ref(), overrides)?.parse()?.resolve(overrides)?)
     }
 
     /// Keeps only the named variants, in the scenario's order. No names keeps them all.
-    pub fn select(mut self, names: &[String]) -> Result<Self> {
+    pub fn select(mut self, names: &[String]) -> Result<Self, Error> {
         let known = || self.variants.iter().map(|variant| variant.name.as_str());
-        for name in names {
-            ensure!(known().any(|known| known == name), unknown("variant", name, known()));
+        if let Some(name) = names.iter().find(|name| !known().any(|known| known == *name)) {
+            return Err(anyhow!(unknown("variant", name, known())).into());
         }
         self.variants.retain(|variant| names.is_empty() || names.contains(&variant.name));
         Ok(self)
@@ -77,13 +81,13 @@ impl Scenario {
     }
 
     /// The scenario's own file or folder `name`. Files of other names can share a folder, so `x.toml` has `x.NAME`.
-    pub fn beside(&self, name: &str) -> PathBuf {
+    pub(crate) fn beside(&self, name: &str) -> PathBuf {
         if self.file.ends_with(FILE_NAME) { self.file.with_file_name(name) } else { self.file.with_extension(name) }
     }
 }
 
 /// The JSON Schema of a scenario file.
-pub fn json_schema() -> String {
+pub(crate) fn json_schema() -> String {
     let mut schema = schemars::schema_for!(Settings).to_value();
     schema["title"] = "agentfare scenario".into();
     // A variant can override a single key of an agent, so none can be required there.

@@ -76,7 +76,7 @@ pub fn test_assumptions(variants: &[Variant], profile: &Profile, prices: &Prices
         ));
     }
     let ranked = cases.into_par_iter().map(|(condition, key, change)| {
-        let (by_cost, by_time) = rank(variants, &change, profile, prices)?;
+        let (by_cost, by_time) = kind(variants, &change, profile, prices)?;
         Ok(Ranking { condition, key: key.to_owned(), by_cost, by_time })
     });
     let mut ranked = ranked.collect::<Vec<Result<Ranking>>>().into_iter();
@@ -93,7 +93,7 @@ pub fn test_assumptions(variants: &[Variant], profile: &Profile, prices: &Prices
 }
 
 /// The variants' names by rising cost, and by rising time.
-fn rank(
+fn kind(
     variants: &[Variant],
     change: &Change,
     profile: &Profile,

@@ -14,6 +14,7 @@ use super::toolset::{AgentKind, OTHER_TOOLS, Toolset};
 use crate::api::{AGENT_TOOL, Block, BlockKind, Facts, GENERAL_PURPOSE, Size, chain, hash, hash_of, label, seen};
 use crate::backend::tool_kind;
 use crate::scenario::{AgentDefinition, Auth, Fixture, PaddedText, Settings, Subagents, Variant, names_model};
+use crate::tokens::context_window;
 
 type SetupKey = (AgentKind, bool, CompactString, CompactString);
 
@@ -29,7 +30,7 @@ pub(super) struct Composer<'a> {
     fixtures: Vec<(Block, &'a Fixture, u64)>,
     memory: Option<String>,
     /// By the agent's kind, whether it may delegate, its model and its type.
-    kits: Vec<(SetupKey, Rc<AgentSetup<'a>>)>,
+    setups: Vec<(SetupKey, Rc<AgentSetup<'a>>)>,
 }
 
 /// A block whose content is told apart from others by `content`, a hash.
@@ -37,9 +38,9 @@ pub(super) fn block(kind: BlockKind, label: impl Into<CompactString>, content: u
     Block { kind, label: label.into(), exact: content, hash: content, size, opens: false, facts: Facts::new() }
 }
 
-/// `inner` inside the CLI's `frame`.
-pub(super) fn framed(inner: Block, frame: Size) -> Block {
-    let size = inner.size + frame;
+/// `inner` inside the CLI's `overhead`.
+pub(super) fn with_overhead(inner: Block, overhead: Size) -> Block {
+    let size = inner.size + overhead;
     let content = chain(inner.hash, size.1.into());
     Block { exact: content, hash: content, size, ..inner }
 }
@@ -51,8 +52,8 @@ impl<'a> Composer<'a> {
         let imports = memory.iter().flat_map(|text| text.split_whitespace()).any(|word| word.starts_with('@'));
         refuse_if(imports, || "an @import in CLAUDE.md".to_owned())?;
         let (watched, memory) = (settings.watched(), memory.filter(|text| !text.trim().is_empty()));
-        let (watch, fixtures, kits) = (hash_of(&watched), Vec::new(), Vec::new());
-        let mut composer = Self { variant, settings, profile, memos, watched, watch, fixtures, memory, kits };
+        let (watch, fixtures, setups) = (hash_of(&watched), Vec::new(), Vec::new());
+        let mut composer = Self { variant, settings, profile, memos, watched, watch, fixtures, memory, setups };
         let define = |(name, _, fixture): (String, _, _)| {
             let content = chain(watch, hash_of(fixture));
             (composer.definition(&name, (fixture, content), profile.max_description), fixture, content)
@@ -104,82 +105,91 @@ impl<'a> Composer<'a> {
         }
     }
 
-    pub fn kit(&mut self, depth: usize, rank: AgentKind, model: CompactString, agent_type: &str) -> Rc<AgentSetup<'a>> {
+    pub fn agent_setup(
+        &mut self,
+        depth: usize,
+        kind: AgentKind,
+        model: CompactString,
+        agent_type: &str,
+    ) -> Rc<AgentSetup<'a>> {
         let max_depth = self.settings.max_depth.map_or(self.profile.max_depth, |depth| depth.get() as usize);
-        let key = (rank, depth < max_depth, model, agent_type.into());
-        if let Some((_, kit)) = self.kits.iter().find(|(known, _)| *known == key) {
-            return kit.clone();
+        let key = (kind, depth < max_depth, model, agent_type.into());
+        if let Some((_, setup)) = self.setups.iter().find(|(known, _)| *known == key) {
+            return setup.clone();
         }
-        let kit = Rc::new(self.compose(key.clone()));
-        self.kits.push((key, kit.clone()));
-        kit
+        let setup = Rc::new(self.compose(key.clone()));
+        self.setups.push((key, setup.clone()));
+        setup
     }
 
-    fn compose(&self, (rank, may_delegate, model, agent_type): SetupKey) -> AgentSetup<'a> {
+    fn compose(&self, (kind, may_delegate, model, agent_type): SetupKey) -> AgentSetup<'a> {
         let (settings, found) = (self.settings, self.profile.model(&model));
-        let (shape, is_subagent) = (&self.profile.shapes[found.shape], rank != AgentKind::Lead);
+        let (layout, is_subagent) = (&self.profile.layouts[found.layout], kind != AgentKind::Lead);
         let definition = settings.agents.get(agent_type.as_str()).filter(|_| is_subagent);
         let fixtures = self.fixtures.iter().map(|(definition, ..)| definition);
         let Toolset { shown: mut opening, deferred } =
-            Toolset::of(settings, shape, fixtures, (rank, definition), may_delegate);
+            Toolset::of(settings, layout, fixtures, (kind, definition), may_delegate);
         let tools = opening.iter().chain(&deferred).map(|tool| self.offered(&tool.label)).collect();
         let offers = |tool: &str| opening.iter().any(|block| block.label == tool);
         let (delegates, has_others) = (offers(AGENT_TOOL), offers(OTHER_TOOLS));
         let is_preset = !is_subagent && settings.system_prompt.is_none();
-        let (prompt, frame) = match definition {
-            Some(agent) => (agent.prompt.clone(), shape.frame(Overhead::SubagentPrompt)),
+        let (prompt, overhead) = match definition {
+            Some(agent) => (agent.prompt.clone(), layout.overhead(Overhead::SubagentPrompt)),
             // Each type has a prompt of its own, and so an entry of its own in the cache.
             None if is_subagent && agent_type != GENERAL_PURPOSE => {
-                (agent_type.to_string(), shape.frame(Overhead::SubagentPrompt))
+                (agent_type.to_string(), layout.overhead(Overhead::SubagentPrompt))
             }
-            None if is_subagent => (String::new(), shape.frame(Overhead::GeneralPurposePrompt)),
+            None if is_subagent => (String::new(), layout.overhead(Overhead::GeneralPurposePrompt)),
             None => {
                 let own = settings.system_prompt.iter().chain(&settings.append_system_prompt).map(String::as_str);
-                let gains = shape.frame_if(delegates, Overhead::PresetOnAgents)
-                    + shape.frame_if(has_others, Overhead::PresetOnOthers);
-                let preset = if is_preset { shape.frame(Overhead::Preset) + gains } else { Size::default() };
+                let gains = layout.overhead_if(delegates, Overhead::PresetOnAgents)
+                    + layout.overhead_if(has_others, Overhead::PresetOnOthers);
+                let preset = if is_preset { layout.overhead(Overhead::Preset) + gains } else { Size::default() };
                 (own.collect::<Vec<_>>().join("\n\n"), preset)
             }
         };
-        let for_tools = shape
+        let for_tools = layout
             .tools
             .iter()
             .filter(|(name, _)| offers(name))
             .fold(Size::default(), |sum, (_, (_, context))| sum + *context);
-        let for_others = match rank {
+        let for_others = match kind {
             AgentKind::Lead if settings.subagents == Some(Subagents::None) => Overhead::OtherContextOfSoloLead,
             AgentKind::Lead => Overhead::OtherContextOfLead,
             AgentKind::Foreground => Overhead::OtherContextInForeground,
             AgentKind::Background => Overhead::OtherContextInBackground,
         };
-        let context = shape.frame(if is_subagent { Overhead::SubagentContext } else { Overhead::LeadContext })
-            + shape.frame_if(is_preset, Overhead::PresetContext)
-            + shape.frame_if(has_others, for_others)
-            + shape.frame_if(
+        let context = layout.overhead(if is_subagent { Overhead::SubagentContext } else { Overhead::LeadContext })
+            + layout.overhead_if(is_preset, Overhead::PresetContext)
+            + layout.overhead_if(has_others, for_others)
+            + layout.overhead_if(
                 has_others && settings.auth == Some(Auth::Subscription),
                 Overhead::OtherContextOnSubscription,
             )
             + for_tools;
-        let context = (context + found.opening).without(shape.opening);
+        let context = (context + found.opening).without(layout.opening);
         let deferred: String = deferred.iter().flat_map(|tool| [&tool.label, "\n"]).collect();
         let has_files =
             settings.tools.as_ref().is_none_or(|tools| tools.iter().any(|tool| tool == READ || tool == "Edit"));
-        let list = |frame| {
-            let frame = shape.frame(frame) + shape.frame_if(has_files, Overhead::AgentListOnFiles);
-            framed(self.text(BlockKind::Context, label::AGENTS, &self.agent_list()), frame)
+        let list = |overhead| {
+            let overhead = layout.overhead(overhead) + layout.overhead_if(has_files, Overhead::AgentListOnFiles);
+            with_overhead(self.text(BlockKind::Context, label::AGENTS, &self.agent_list()), overhead)
         };
-        opening.push(framed(self.text(BlockKind::System, label::SYSTEM, ""), shape.frame(Overhead::Identity)));
-        opening.push(framed(self.text(BlockKind::System, label::SYSTEM, &prompt), frame));
+        opening
+            .push(with_overhead(self.text(BlockKind::System, label::SYSTEM, ""), layout.overhead(Overhead::Identity)));
+        opening.push(with_overhead(self.text(BlockKind::System, label::SYSTEM, &prompt), overhead));
         let system_end = opening.len() - 1;
         opening.push(Block {
             opens: true,
-            ..framed(self.text(BlockKind::Context, label::ENVIRONMENT, &deferred), context)
+            ..with_overhead(self.text(BlockKind::Context, label::ENVIRONMENT, &deferred), context)
         });
         let memory = self.memory.iter().map(|text| self.text(BlockKind::Context, label::MEMORY, text.trim()));
-        opening.extend(memory.map(|text| framed(text, shape.frame(Overhead::Memory))));
+        opening.extend(memory.map(|text| with_overhead(text, layout.overhead(Overhead::Memory))));
         opening.extend((delegates && !is_subagent).then(|| list(Overhead::AgentList)));
         let late = (delegates && is_subagent).then(|| list(Overhead::LateAgentList));
-        AgentSetup { model, shape, context_limit: found.context_limit, opening, system_end, tools, late }
+        let is_long = settings.model.as_ref().is_some_and(|named| named.ends_with("[1m]"));
+        let (window, compacts_at) = (context_window(&model, is_long), found.compacts_at.filter(|_| !is_long));
+        AgentSetup { model, layout, window, compacts_at, opening, system_end, tools, late }
     }
 
     fn offered(&self, name: &CompactString) -> Offered<'a> {

@@ -1,4 +1,4 @@
-//! Word of a subagent's end, and its size on each way to the parent.
+//! A subagent's report, and its size on each way to the parent.
 
 use compact_str::CompactString;
 
@@ -8,7 +8,7 @@ use crate::api::Size;
 use crate::model::SEARCH_TOOL;
 use crate::scenario::PaddedText;
 
-/// How word of a subagent's end reaches its parent.
+/// How a subagent's report reaches its parent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Delivery {
     HandBack,
@@ -23,36 +23,36 @@ pub(super) struct SubagentReport {
     pub tool: usize,
     pub description: Size,
     /// `None` if it failed.
-    pub report: Option<PaddedText>,
+    pub text: Option<PaddedText>,
     pub tools_used: Vec<CompactString>,
 }
 
 impl SubagentReport {
-    pub fn size(&self, way: Delivery, kit: &AgentSetup) -> Size {
-        let shape = kit.shape;
-        let (done, failed, tools) = match way {
+    pub fn size(&self, delivery: Delivery, setup: &AgentSetup) -> Size {
+        let layout = setup.layout;
+        let (done, failed, tools) = match delivery {
             Delivery::HandBack => (Overhead::HandBack, Overhead::FailedHandBack, Overhead::ToolsInHandBack),
-            Delivery::WakeUp if kit.tool(SEARCH_TOOL).is_some() => {
+            Delivery::WakeUp if setup.tool(SEARCH_TOOL).is_some() => {
                 (Overhead::WakeUp, Overhead::FailedWakeUp, Overhead::ToolsToSearcher)
             }
             Delivery::WakeUp => (Overhead::WakeUp, Overhead::FailedWakeUp, Overhead::ToolsInWakeUp),
             Delivery::Folded => (Overhead::Folded, Overhead::FailedFolded, Overhead::ToolsInFolded),
         };
-        let around = match way {
-            Delivery::HandBack if self.report.is_some() => kit.on_others(Overhead::HandBackOnOthers),
+        let around = match delivery {
+            Delivery::HandBack if self.text.is_some() => setup.on_others(Overhead::HandBackOnOthers),
             Delivery::HandBack => Size::default(),
             _ => {
                 self.description
-                    + kit.for_reader(Overhead::NotificationToReader)
-                    + kit.on_others(Overhead::NotificationOnOthers)
+                    + setup.for_reader(Overhead::NotificationToReader)
+                    + setup.on_others(Overhead::NotificationOnOthers)
             }
         };
-        let Some(report) = &self.report else { return shape.frame(failed) + around };
+        let Some(report) = &self.text else { return layout.overhead(failed) + around };
         let around_tools =
-            Some(shape.frame(tools)).filter(|size| *size != Size::default() && !self.tools_used.is_empty());
-        let tools = around_tools.map(|frame| frame + Size::of(&self.tools_used.join(", "))).unwrap_or_default();
+            Some(layout.overhead(tools)).filter(|size| *size != Size::default() && !self.tools_used.is_empty());
+        let tools = around_tools.map(|overhead| overhead + Size::of(&self.tools_used.join(", "))).unwrap_or_default();
         // A hand-back indents each line, which costs about half a token.
-        let indents = if way == Delivery::HandBack { report.breaks() / 2 } else { 0 };
-        shape.frame(done) + around + report.size() + tools + Size(indents, indents)
+        let indents = if delivery == Delivery::HandBack { report.breaks() / 2 } else { 0 };
+        layout.overhead(done) + around + report.size() + tools + Size(indents, indents)
     }
 }

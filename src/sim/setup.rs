@@ -11,8 +11,11 @@ use crate::scenario::Fixture;
 /// Agents of one type, on one model, share it.
 pub(super) struct AgentSetup<'a> {
     pub model: CompactString,
-    pub shape: &'a PromptLayout,
-    pub context_limit: u64,
+    pub layout: &'a PromptLayout,
+    /// The most tokens that the API takes in a request.
+    pub window: u64,
+    /// The context at which the CLI compacts it before the API has to refuse it.
+    pub compacts_at: Option<u64>,
     /// The tools, the two system blocks, and what the CLI puts before the first prompt.
     pub opening: Vec<Block>,
     /// The index of the last system block.
@@ -36,13 +39,13 @@ impl<'a> AgentSetup<'a> {
         self.tools.iter().find(|tool| tool.name == name)
     }
 
-    /// A frame that speaks of tools which only an agent with the CLI's whole set has.
-    pub fn on_others(&self, frame: Overhead) -> Size {
-        self.shape.frame_if(self.tool(OTHER_TOOLS).is_some(), frame)
+    /// An overhead that speaks of tools which only an agent with the CLI's whole set has.
+    pub fn on_others(&self, overhead: Overhead) -> Size {
+        self.layout.overhead_if(self.tool(OTHER_TOOLS).is_some(), overhead)
     }
 
-    /// A frame that points to a subagent's transcript, which only an agent that can read files gets.
-    pub fn for_reader(&self, frame: Overhead) -> Size {
-        self.shape.frame_if(self.tool(READ).or(self.tool("Bash")).is_some(), frame)
+    /// An overhead that points to a subagent's transcript, which only an agent that can read files gets.
+    pub fn for_reader(&self, overhead: Overhead) -> Size {
+        self.layout.overhead_if(self.tool(READ).or(self.tool("Bash")).is_some(), overhead)
     }
 }

@@ -1,6 +1,6 @@
 //! The tools that the CLI offers an agent.
 
-use super::compose::{block, framed};
+use super::compose::{block, with_overhead};
 use super::profile::{Overhead, PromptLayout};
 use super::scope::names;
 use crate::api::{AGENT_TOOL, Block, BlockKind, Size, hash};
@@ -28,9 +28,9 @@ pub(super) struct Toolset {
 impl Toolset {
     pub fn of<'a>(
         settings: &Settings,
-        shape: &PromptLayout,
+        layout: &PromptLayout,
         fixtures: impl Iterator<Item = &'a Block>,
-        (rank, agent): (AgentKind, Option<&AgentDefinition>),
+        (kind, agent): (AgentKind, Option<&AgentDefinition>),
         may_delegate: bool,
     ) -> Self {
         let (only, except) =
@@ -38,14 +38,16 @@ impl Toolset {
         let is_there = |name: &str| match &settings.tools {
             Some(listed) => names(listed, name),
             None if only.is_some_and(|rules| rules.iter().any(|rule| rule == name)) => {
-                shape.known_unlisted.contains(name) || shape.shown_unlisted.contains(name)
+                layout.known_unlisted.contains(name) || layout.shown_unlisted.contains(name)
             }
-            None => name == OTHER_TOOLS || shape.shown_unlisted.contains(name),
+            None => name == OTHER_TOOLS || layout.shown_unlisted.contains(name),
         };
-        let mut shown = built_in(settings, shape, rank, may_delegate);
+        let mut shown = built_in(settings, layout, kind, may_delegate);
         shown.retain(|tool| is_there(&tool.label));
         let built_in = shown.len();
-        shown.extend(fixtures.map(|definition| framed(definition.clone(), shape.frame(Overhead::FixtureTool))));
+        shown.extend(
+            fixtures.map(|definition| with_overhead(definition.clone(), layout.overhead(Overhead::FixtureTool))),
+        );
         let is_kept = |tool: &Block| {
             let is_in = |rules: &Vec<String>| names(rules, &tool.label);
             !is_in(&settings.disallowed_tools) && only.is_none_or(is_in) && !except.is_some_and(is_in)
@@ -62,7 +64,7 @@ impl Toolset {
 }
 
 /// Every built-in tool, as it would be defined for this agent.
-fn built_in(settings: &Settings, shape: &PromptLayout, rank: AgentKind, may_delegate: bool) -> Vec<Block> {
+fn built_in(settings: &Settings, layout: &PromptLayout, kind: AgentKind, may_delegate: bool) -> Vec<Block> {
     let in_foreground = settings.subagents == Some(Subagents::Foreground);
     let agent = match (in_foreground, settings.start == Start::Fork) {
         (false, false) => Overhead::AgentTool,
@@ -70,19 +72,21 @@ fn built_in(settings: &Settings, shape: &PromptLayout, rank: AgentKind, may_dele
         (false, true) => Overhead::ForkAgentTool,
         (true, true) => Overhead::ForegroundForkAgentTool,
     };
-    let agent =
-        (AGENT_TOOL, shape.frame(agent) + shape.frame_if(settings.tools.is_none(), Overhead::AgentToolOnOthers));
+    let agent = (
+        AGENT_TOOL,
+        layout.overhead(agent) + layout.overhead_if(settings.tools.is_none(), Overhead::AgentToolOnOthers),
+    );
     let delegates = may_delegate && settings.subagents != Some(Subagents::None);
     let beside_search = settings.tools.iter().flatten().any(|tool| tool == "Glob" || tool == "Grep");
-    let known = shape.tools.iter().map(|(name, &(size, _))| match name.as_str() {
+    let known = layout.tools.iter().map(|(name, &(size, _))| match name.as_str() {
         SHELL => (
             SHELL,
-            if beside_search { shape.shell_beside_search } else { size }
-                + shape.frame_if(!in_foreground, Overhead::BackgroundShell),
+            if beside_search { layout.shell_beside_search } else { size }
+                + layout.overhead_if(!in_foreground, Overhead::BackgroundShell),
         ),
         name => (name, size),
     });
-    let (with_key, subscribed) = match rank {
+    let (with_key, subscribed) = match kind {
         AgentKind::Lead if in_foreground => {
             (Overhead::OtherToolsOfForegroundLead, Overhead::SubscribedToolsOfForegroundLead)
         }
@@ -93,7 +97,7 @@ fn built_in(settings: &Settings, shape: &PromptLayout, rank: AgentKind, may_dele
     };
     let others = if settings.auth == Some(Auth::Subscription) { subscribed } else { with_key };
     // The size of the search tool is in that of the others.
-    let others = [(OTHER_TOOLS, shape.frame(others)), (SEARCH_TOOL, Size::default())];
+    let others = [(OTHER_TOOLS, layout.overhead(others)), (SEARCH_TOOL, Size::default())];
     let all = delegates.then_some(agent).into_iter().chain(known).chain(others);
-    all.map(|(name, size)| framed(block(BlockKind::Tool, name, hash(name), Size::default()), size)).collect()
+    all.map(|(name, size)| with_overhead(block(BlockKind::Tool, name, hash(name), Size::default()), size)).collect()
 }

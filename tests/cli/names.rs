@@ -164,7 +164,7 @@ fn a_stored_profile_that_lacks_a_frame_or_is_of_another_method_is_refused() {
     };
     profile["method"] = agentfare::internals::METHOD.into();
     run(&profile, 0);
-    profile["shapes"][0]["frames"].as_object_mut().unwrap().remove("agent_tool").unwrap();
+    profile["layouts"][0]["overheads"].as_object_mut().unwrap().remove("agent_tool").unwrap();
     run(&profile, 2).says("is incomplete").says("agentfare profile --claude 2.1.999");
     profile["method"] = 0.into();
     run(&profile, 2).says("from another agentfare");

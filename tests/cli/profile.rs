@@ -21,7 +21,7 @@ async fn the_defaults_and_the_first_models_layout_are_measured_as_shipped() {
     };
     let measured = json!(measure_profile(run_on_cli).await.unwrap());
     let shipped = json!(Profile::of(Some(NEW)).unwrap());
-    for path in ["/claude", "/max_concurrent", "/max_depth", "/max_description", "/subscription", "/shapes/0"] {
+    for path in ["/claude", "/max_concurrent", "/max_depth", "/max_description", "/subscription", "/layouts/0"] {
         assert_eq!(measured.pointer(path), Some(shipped.pointer(path).unwrap()), "{path}");
     }
 }

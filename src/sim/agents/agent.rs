@@ -25,7 +25,7 @@ pub(super) struct Running {
 
 /// One agent, under the same index as in the trial.
 pub(super) struct SimAgent<'a> {
-    pub kit: Rc<AgentSetup<'a>>,
+    pub setup: Rc<AgentSetup<'a>>,
     pub depth: usize,
     /// The spawn that started it, and the size of its description.
     pub origin: Option<(usize, Size)>,
@@ -34,16 +34,20 @@ pub(super) struct SimAgent<'a> {
     /// The blocks of its response that are still to come. `None` once the stream has ended.
     pub streaming: Option<<TimedBlocks as IntoIterator>::IntoIter>,
     /// What its next request adds: its last response, then what has come back.
-    pub said: Vec<Block>,
-    pub back: Vec<Block>,
+    pub response: Vec<Block>,
+    pub results: Vec<Block>,
     pub words: Option<PaddedText>,
     pub queued: VecDeque<(usize, ToolUse)>,
-    pub busy: Vec<Running>,
-    pub mail: Vec<SubagentReport>,
+    pub running_tools: Vec<Running>,
+    pub pending_reports: Vec<SubagentReport>,
     pub idle: bool,
     /// Its tools are back, and its next request waits for their time on the modelled clock.
     pub is_delayed: bool,
     pub has_had_round: bool,
+    /// Where the last response in each of its last two requests ends, in blocks.
+    pub response_ends: [usize; 2],
+    /// How much of its latest results is only a stated size, which the CLI cannot see.
+    pub stated_tokens: u64,
     /// While its context is being compacted: the blocks of the last round, which follow the summary.
     pub compacting: Option<Vec<Block>>,
     /// Why its last request was turned down, if it was.
@@ -60,22 +64,24 @@ pub(super) struct SimAgent<'a> {
 }
 
 impl<'a> SimAgent<'a> {
-    pub fn new(kit: Rc<AgentSetup<'a>>, depth: usize, origin: Option<(usize, Size)>) -> Self {
+    pub fn new(setup: Rc<AgentSetup<'a>>, depth: usize, origin: Option<(usize, Size)>) -> Self {
         Self {
-            kit,
+            setup,
             depth,
             origin,
             last: None,
             streaming: None,
-            said: Vec::new(),
-            back: Vec::new(),
+            response: Vec::new(),
+            results: Vec::new(),
             words: None,
             queued: VecDeque::new(),
-            busy: Vec::new(),
-            mail: Vec::new(),
+            running_tools: Vec::new(),
+            pending_reports: Vec::new(),
             idle: false,
             is_delayed: false,
             has_had_round: false,
+            response_ends: [0; 2],
+            stated_tokens: 0,
             compacting: None,
             rejection: None,
             refused_calls: 0,
@@ -93,21 +99,21 @@ impl<'a> SimAgent<'a> {
         }
     }
 
-    /// The size that `word` has for this agent. It lists a subagent's tools only if no earlier request has.
-    pub fn hear(&mut self, word: &mut SubagentReport, way: Delivery) -> Size {
-        word.tools_used.iter().for_each(|tool| self.note_use(tool));
-        word.tools_used.retain(|tool| !self.tools_told[..self.told_before].contains(tool));
-        for tool in &word.tools_used {
+    /// The size that `report` has for this agent. It lists a subagent's tools only if no earlier request has.
+    pub fn receive_report(&mut self, report: &mut SubagentReport, delivery: Delivery) -> Size {
+        report.tools_used.iter().for_each(|tool| self.note_use(tool));
+        report.tools_used.retain(|tool| !self.tools_told[..self.told_before].contains(tool));
+        for tool in &report.tools_used {
             if !self.tools_told.contains(tool) {
                 self.tools_told.push(tool.clone());
             }
         }
-        word.size(way, &self.kit)
+        report.size(delivery, &self.setup)
     }
 
-    pub fn remind(&mut self, frame: Overhead) {
-        let size = self.kit.shape.frame(frame);
-        self.back.extend(
+    pub fn add_reminder(&mut self, overhead: Overhead) {
+        let size = self.setup.layout.overhead(overhead);
+        self.results.extend(
             (size != Size::default())
                 .then(|| block(BlockKind::Context, CompactString::const_new(label::REMINDER), 0, size)),
         );

@@ -1,4 +1,4 @@
-//! Where each frame of a profile shows among the probes of `probes.toml`.
+//! Where each overhead of a profile shows among the probes of `probes.toml`.
 
 use crate::api::{AGENT_TOOL, Block, BlockKind, Size, unanswered};
 use crate::sim::profile::Overhead;
@@ -15,11 +15,11 @@ pub(super) enum RequestPart {
     Tool(&'static str),
 }
 
-/// Where a frame shows: the probe, the agent, which of its calls, and the part of that request.
+/// Where an overhead shows: the probe, the agent, which of its calls, and the part of that request.
 type ProbeLocation = (&'static str, usize, usize, RequestPart);
 
-/// In an order in which each request holds only one frame that is still unknown.
-pub(super) const FRAMES: [(Overhead, ProbeLocation); Overhead::COUNT] = [
+/// In an order in which each request holds only one overhead that is still unknown.
+pub(super) const OVERHEADS: [(Overhead, ProbeLocation); Overhead::COUNT] = [
     (Overhead::FixtureTool, ("alone", 0, 0, RequestPart::Tools)),
     (Overhead::Identity, ("alone", 0, 0, RequestPart::System)),
     (Overhead::LeadContext, ("alone", 0, 0, RequestPart::Messages)),

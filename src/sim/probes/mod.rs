@@ -1,4 +1,4 @@
-//! Measuring a profile. Each probe runs on the real CLI and in `sim`, and what `sim` lacks is the size of a frame.
+//! Measuring a profile. Each probe runs on the real CLI and in `sim`, and what `sim` lacks is the size of an overhead.
 
 mod locations;
 
@@ -13,16 +13,14 @@ use super::simulator::Simulator;
 use crate::api::{AGENT_TOOL, BlockKind, Size};
 use crate::pricing::Prices;
 use crate::scenario::{Document, Scenario, Subagents, Variant};
-use crate::tokens::context_window;
-use crate::trial::Run;
-use crate::trial::{METHOD, Role, Trial};
-use locations::{FRAMES, RequestPart, sent};
+
+use crate::model::SEARCH_TOOL;
+use crate::trial::{METHOD, Role, Run, Trial};
+use locations::{OVERHEADS, RequestPart, sent};
 
 const ALIASES: [&str; 4] = ["", "haiku", "opus", "sonnet"];
 /// Stands for every model that the CLI does not know.
 const UNKNOWN_MODEL: &str = "claude-unknown";
-/// With room to spare below the point at which the CLI compacts a window of 200,000 or a million tokens.
-const CONTEXT_LIMITS: [u64; 2] = [160_000, 900_000];
 
 /// A word, and how often it is repeated.
 const LONG_DESCRIPTION: (&str, usize) = ("word ", 8000);
@@ -41,16 +39,22 @@ pub async fn measure_profile(run_on_cli: impl AsyncFn(&Scenario) -> Result<Run>)
     let mut profile = prober.defaults().await?;
 
     let models: Vec<_> = Prices::built_in().models().into_iter().chain([UNKNOWN_MODEL]).collect();
-    let asked =
-        models.iter().flat_map(|model| ["preset-agents", "long"].map(|probe| prober.probe(probe, model))).collect();
+    let asked = models
+        .iter()
+        .flat_map(|model| ["preset-agents", "long", "unlisted-solo"].map(|probe| prober.probe(probe, model)))
+        .collect();
     let trials = prober.run(asked).await?;
     let mut wordings = Vec::new();
-    for (model, pair) in models.iter().zip(trials.chunks(2)) {
-        let (_, opening) = &pair[0];
+    for (model, [(_, opening), (_, long), (_, unlisted)]) in models.iter().zip(trials.as_chunks().0) {
+        let searches = unlisted.new_blocks(0).iter().any(|block| block.label == SEARCH_TOOL);
         let hash = opening.new_blocks(0).iter().find(|block| block.label == AGENT_TOOL).map_or(0, |block| block.hash);
         // The model's own name, which its prompt holds, makes no other wording.
-        let wording =
-            (hash, sent(opening, 0, 1, RequestPart::Messages), sent(opening, 0, 0, RequestPart::System).1 / 32);
+        let wording = (
+            hash,
+            searches,
+            sent(opening, 0, 1, RequestPart::Messages),
+            sent(opening, 0, 0, RequestPart::System).1 / 32,
+        );
         // The CLI replaces some retired models with their successors.
         profile.aliases.extend(
             opening
@@ -59,20 +63,28 @@ pub async fn measure_profile(run_on_cli: impl AsyncFn(&Scenario) -> Result<Run>)
                 .filter(|call| call.model != *model)
                 .map(|call| ((*model).to_owned(), call.model.to_string())),
         );
-        let shape = wordings.iter().position(|known| *known == wording).unwrap_or(wordings.len());
-        let is_compacted =
-            pair[1].1.calls.len() != 2 || !pair[1].1.is_complete() || context_window(model, false) < 1_000_000;
-        let context_limit = CONTEXT_LIMITS[usize::from(!is_compacted)];
-        let found = ModelProfile { shape, context_limit, opening: sent(opening, 0, 0, RequestPart::Messages) };
+        let layout = wordings.iter().position(|known| *known == wording).unwrap_or(wordings.len());
+        let found = ModelProfile {
+            layout,
+            compacts_at: compaction_threshold(long),
+            opening: sent(opening, 0, 0, RequestPart::Messages),
+        };
         profile.models.insert(if *model == UNKNOWN_MODEL { String::new() } else { (*model).to_owned() }, found);
-        if shape == wordings.len() {
+        if layout == wordings.len() {
             wordings.push(wording);
-            let fitted = prober.shape(model, hash, &profile).await?;
-            profile.shapes.push(PromptLayout { opening: found.opening, ..fitted });
+            let fitted = prober.layout(model, hash, &profile).await?;
+            profile.layouts.push(PromptLayout { opening: found.opening, ..fitted });
         }
     }
     profile.claude = prober.version.context("the CLI does not give its version")?;
     Ok(profile)
+}
+
+/// Halfway between the last two contexts before the first compaction, unless a refusal by the API caused that.
+fn compaction_threshold(trial: &Trial) -> Option<u64> {
+    let first = trial.calls.iter().position(|call| call.compaction)?;
+    let [.., passed, compacted] = &trial.calls[..first] else { return None };
+    (!compacted.failed()).then(|| passed.tokens().prompt().midpoint(compacted.tokens().prompt()))
 }
 
 impl<R: AsyncFn(&Scenario) -> Result<Run>> Prober<R> {
@@ -141,9 +153,9 @@ impl<R: AsyncFn(&Scenario) -> Result<Run>> Prober<R> {
         })
     }
 
-    async fn shape(&mut self, model: &str, hash: u64, defaults: &Profile) -> Result<PromptLayout> {
+    async fn layout(&mut self, model: &str, hash: u64, defaults: &Profile) -> Result<PromptLayout> {
         let names: std::collections::BTreeSet<_> =
-            FRAMES.iter().map(|(_, (probe, ..))| *probe).chain(["shell-beside-search"]).collect();
+            OVERHEADS.iter().map(|(_, (probe, ..))| *probe).chain(["shell-beside-search"]).collect();
         let with_tool = PROFILED_TOOLS.map(|tool| {
             let mut probe = self.probe("alone", model);
             (probe.name, probe.settings.tools) = (tool.to_owned(), Some(vec![tool.to_owned()]));
@@ -167,7 +179,7 @@ impl<R: AsyncFn(&Scenario) -> Result<Run>> Prober<R> {
                 .map(|tool| tool.label.to_string())
                 .collect()
         };
-        let shape = PromptLayout {
+        let layout = PromptLayout {
             hash,
             tools,
             shell_beside_search: sent(ran["shell-beside-search"].1, 0, 0, RequestPart::Tool("Bash")),
@@ -177,15 +189,15 @@ impl<R: AsyncFn(&Scenario) -> Result<Run>> Prober<R> {
             known_unlisted: offered(1),
             ..PromptLayout::default()
         };
-        let only = ModelProfile { context_limit: u64::MAX, ..ModelProfile::default() };
-        let mut profile = Profile { models: [(String::new(), only)].into(), shapes: vec![shape], ..defaults.clone() };
-        // Twice, since `sim` adds some of the user's text only where the frame around it exists.
-        for (frame, (name, agent, call, part)) in FRAMES.into_iter().flat_map(|fit| [fit, fit]) {
+        let only = ModelProfile::default();
+        let mut profile = Profile { models: [(String::new(), only)].into(), layouts: vec![layout], ..defaults.clone() };
+        // Twice, since `sim` adds some of the user's text only where the overhead around it exists.
+        for (overhead, (name, agent, call, part)) in OVERHEADS.into_iter().flat_map(|fit| [fit, fit]) {
             let (probe, real) = ran[name];
             let modelled = Simulator::new(&profile, Prices::built_in(), Detail::Whole).run(probe)?;
-            let size = profile.shapes[0].frames.entry(frame).or_default();
+            let size = profile.layouts[0].overheads.entry(overhead).or_default();
             *size = (*size + sent(real, agent, call, part)).without(sent(&modelled, agent, call, part));
         }
-        Ok(profile.shapes.remove(0))
+        Ok(profile.layouts.remove(0))
     }
 }

@@ -16,26 +16,28 @@ use crate::trial::METHOD;
 const SHIPPED: [(&str, &str); 2] =
     [("2.1.358", include_str!("2.1.358.json")), ("2.1.294", include_str!("2.1.294.json"))];
 
+/// What `sim` knows of one version of the CLI.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Profile {
+    /// The version.
     pub claude: String,
     /// The [`METHOD`] of the agentfare that measured it.
     #[serde(default)]
-    pub method: u32,
+    pub(crate) method: u32,
     /// How many subagents may run at once unless a scenario says otherwise. `None` if no cap was met.
-    pub max_concurrent: Option<usize>,
-    pub max_depth: usize,
+    pub(crate) max_concurrent: Option<usize>,
+    pub(crate) max_depth: usize,
     /// How many characters of an MCP tool's description are sent, and how many if a search finds it. `None` if none
     /// was cut.
-    pub max_description: Option<usize>,
-    pub max_found_description: Option<usize>,
+    pub(crate) max_description: Option<usize>,
+    pub(crate) max_found_description: Option<usize>,
     /// Whose cache markers are for an hour under a subscription.
-    pub subscription: Lifetimes,
+    pub(crate) subscription: Lifetimes,
     /// What each alias stands for. The empty one is the default model.
-    pub aliases: BTreeMap<String, String>,
+    pub(crate) aliases: BTreeMap<String, String>,
     /// By id. The empty one is any model that the CLI does not know.
-    pub models: BTreeMap<String, ModelProfile>,
-    pub shapes: Vec<PromptLayout>,
+    pub(crate) models: BTreeMap<String, ModelProfile>,
+    pub(crate) layouts: Vec<PromptLayout>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -47,11 +49,11 @@ pub struct Lifetimes {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ModelProfile {
-    /// An index into the shapes.
-    pub shape: usize,
-    /// A context of more tokens than this is near enough to the window for the CLI to compact it.
-    pub context_limit: u64,
-    /// The size of one first message, which differs between models of one shape by how it describes the model.
+    /// An index into the layouts.
+    pub layout: usize,
+    /// The context at which the CLI compacts it. `None` if it waits for the API to refuse a request.
+    pub compacts_at: Option<u64>,
+    /// The size of one first message, which differs between models of one layout by how it describes the model.
     pub opening: Size,
 }
 
@@ -69,9 +71,9 @@ pub struct PromptLayout {
     pub known_unlisted: BTreeSet<String>,
     /// A file that an agent has read in an earlier round is not sent to it again.
     pub shortens_rereads: bool,
-    /// The `opening` of the model that the frames were measured on.
+    /// The `opening` of the model that the overheads were measured on.
     pub opening: Size,
-    pub frames: BTreeMap<Overhead, Size>,
+    pub overheads: BTreeMap<Overhead, Size>,
 }
 
 /// A piece of the CLI's own text. Its size leaves out whatever of the user's it holds.
@@ -164,23 +166,27 @@ impl Overhead {
 }
 
 impl PromptLayout {
-    /// A frame is missing only while the profile is being measured: [`Profile::of`] gives none that lacks one.
-    pub fn frame(&self, frame: Overhead) -> Size {
-        self.frames.get(&frame).copied().unwrap_or_default()
+    /// An overhead is missing only while the profile is being measured: [`Profile::of`] gives none that lacks one.
+    pub fn overhead(&self, overhead: Overhead) -> Size {
+        self.overheads.get(&overhead).copied().unwrap_or_default()
     }
 
-    pub(super) fn frame_if(&self, applies: bool, frame: Overhead) -> Size {
-        if applies { self.frame(frame) } else { Size::default() }
+    pub(super) fn overhead_if(&self, applies: bool, overhead: Overhead) -> Size {
+        if applies { self.overhead(overhead) } else { Size::default() }
     }
 
     fn is_whole(&self) -> bool {
-        self.frames.len() == Overhead::COUNT && PROFILED_TOOLS.iter().all(|tool| self.tools.contains_key(*tool))
+        self.overheads.len() == Overhead::COUNT && PROFILED_TOOLS.iter().all(|tool| self.tools.contains_key(*tool))
     }
 }
 
 impl Profile {
     /// The profile of `version`, or the default one: shipped, or else stored by `agentfare profile`.
-    pub fn of(version: Option<&str>) -> Result<Self> {
+    pub fn of(version: Option<&str>) -> Result<Self, crate::Error> {
+        Ok(Self::read(version)?)
+    }
+
+    fn read(version: Option<&str>) -> Result<Self> {
         let version = version.unwrap_or(SHIPPED[0].0);
         let remedy = format!("measure one with `agentfare profile --claude {version}`, or use --backend mock");
         let profile: Self = match SHIPPED.iter().find(|(shipped, _)| *shipped == version) {
@@ -198,7 +204,7 @@ impl Profile {
     }
 
     /// JSON with each size on one line.
-    pub fn to_json(&self) -> Result<String> {
+    pub(crate) fn to_json(&self) -> Result<String> {
         let (lists, json) = (regex::Regex::new(r"\[[\[\]0-9,\s]+\]")?, serde_json::to_string_pretty(self)?);
         Ok(format!(
             "{}\n",
@@ -207,15 +213,15 @@ impl Profile {
     }
 
     /// Where a measured profile is stored.
-    pub fn path(version: &str) -> Result<PathBuf> {
+    pub(crate) fn path(version: &str) -> Result<PathBuf> {
         Ok(cache_folder()?.join(format!("profile-{version}.json")))
     }
 
     fn is_whole(&self) -> bool {
         self.aliases.contains_key("")
-            && self.shapes.iter().all(PromptLayout::is_whole)
+            && self.layouts.iter().all(PromptLayout::is_whole)
             && self.models.contains_key("")
-            && self.models.values().all(|model| model.shape < self.shapes.len())
+            && self.models.values().all(|model| model.layout < self.layouts.len())
     }
 
     pub(super) fn model(&self, id: &str) -> ModelProfile {
