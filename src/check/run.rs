@@ -119,7 +119,8 @@ pub async fn check(
         let has_trial = |run: &&Arc<Run>| run.complete_trials_of(&variant.name).next().is_some();
         let Some(run) = recording.as_ref().filter(has_trial) else { return false };
         let now = crate::trial::TrialSettings::of(&variant.settings);
-        let is_current = |trial: &Trial| trial.settings.script == now.script && trial.settings.latency == now.latency;
+        // A calibration file can change under its name, so a variant that has one always runs its script.
+        let is_current = |trial: &Trial| trial.settings.has_script_of(&now) && variant.settings.calibration.is_none();
         !run.provenance.is_modelled()
             || variant.settings.script.is_none()
             || (run.provenance.method == METHOD && run.trials_of(&variant.name).all(is_current))

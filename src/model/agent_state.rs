@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::output::ToolUse;
-use super::workload::{Item, Output, Step, Task};
+use super::workload::{Item, Part, Output, Step, Task};
 use crate::api::{Block, BlockKind, Fact, Outcome};
 
 /// An item that is, or is to be, with a subagent.
@@ -75,10 +75,12 @@ impl AgentState {
         self.seen.iter().any(|seen| seen == text)
     }
 
-    /// Whether it has steps or items left, as against only its last words.
+    /// Whether it has steps or items left that the script needs, as against only its last words.
     pub fn has_work_left(&self) -> bool {
-        let has_steps = self.batch.iter().any(|steps| self.batch_step < steps.len()) || !self.own_work.is_empty();
-        let has_parts = self.task.as_ref().is_some_and(|task| self.next_part < task.parts.len());
+        let of_batch = self.batch.iter().flat_map(|steps| steps.iter().skip(self.batch_step));
+        let has_steps = of_batch.chain(self.own_work.iter().flatten()).any(|step| !step.may_fail);
+        let mut parts = self.task.iter().flat_map(|task| task.parts.iter().skip(self.next_part));
+        let has_parts = parts.any(|part| !matches!(part, Part::Step(step) if step.may_fail));
         has_steps || has_parts || !self.to_spawn.is_empty() || !self.running.is_empty()
     }
 

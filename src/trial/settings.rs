@@ -39,6 +39,12 @@ impl TrialSettings {
         compact_json(self).serialize(out)
     }
 
+    /// Whether the scripted model would answer both alike.
+    pub(crate) fn has_script_of(&self, other: &Self) -> bool {
+        let same = |key: &str| self.described.get(key) == other.described.get(key);
+        self.script == other.script && self.latency == other.latency && same("calibration") && same("warm_start")
+    }
+
     pub(crate) fn expect(&self) -> Expect {
         self.expect.as_deref().cloned().unwrap_or_default()
     }

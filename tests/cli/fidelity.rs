@@ -59,12 +59,15 @@ fn compare(version: &str, variable: &str, prefix: &str, is_direct: bool) {
 
     cli.args([
         "-p",
-        "Go.",
+        "--input-format=stream-json",
         "--output-format=stream-json",
         "--verbose",
         "--permission-mode=dontAsk",
         "--model=claude-sonnet-5-5",
     ]);
+    let prompt = home.join("prompt.jsonl");
+    std::fs::write(&prompt, json!({"type": "user", "message": {"role": "user", "content": "Go."}}).to_string() + "\n").unwrap();
+    cli.stdin(std::fs::File::open(prompt).unwrap());
     cli.arg(format!(r#"--settings={{"hooks": {HOOKS}}}"#)).exits(0);
 
     let hooks = "hooks.Stop = [{ hooks = [{ type = 'prompt', prompt = 'Is it done?' }] }]";

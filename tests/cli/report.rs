@@ -72,7 +72,7 @@ fn only_independent_measurements_get_an_interval() {
 fn a_variant_that_fails_or_is_not_fully_priced_never_wins() {
     type Flaw = fn(&mut Trial);
     let flaws: [(Flaw, &str); 4] = [
-        (|trial| trial.ending = Ending::Failed("it hung".into()), "it hung; left out of the means (1 of 3"),
+        (|trial| trial.ending = Ending::Failed("it hung".into()), "is left out of the means (1 of 3"),
         (|trial| trial.checks.push(Check { expected: "A".into(), found: "B".into(), passed: false }), "$0.0150"),
         (|trial| trial.calls[0].count = Count::AtLeast, "≥ $0.0100"),
         (|trial| trial.calls[0].charges[0].model = "new-model".into(), "no price for new-model"),
@@ -90,7 +90,7 @@ fn a_variant_that_fails_or_is_not_fully_priced_never_wins() {
 #[test]
 fn a_trial_that_was_interrupted_and_run_again_does_not_count_against_its_variant() {
     let mut run = clear();
-    run.trials.push(Trial { ending: Ending::Interrupted, ..run.trials[3].clone() });
+    run.trials.insert(3, Trial { ending: Ending::Interrupted, ..run.trials[3].clone() });
     Saved::new(&run).report("").exits(0).says("cheap is cheapest").says("1 trial stopped and run again cost $0.0100");
 }
 

@@ -119,7 +119,7 @@ fn record_progress(recorder: &mut Recorder, call: usize, progress: Vec<Progress>
 fn close(
     recorder: &mut Recorder,
     call: usize,
-    reservation: Reservation,
+    mut reservation: Reservation,
     response: Response,
     is_final: bool,
     now_ms: u64,
@@ -128,6 +128,10 @@ fn close(
         300.. => (Charges::new(), Count::Measured),
         _ => bill(&response.message, &recorder.trial.calls[call], is_final),
     };
+    // An upstream does not notice that a call without a stream is abandoned, and may bill all that it was allowed.
+    if response.cut && !reservation.estimate().streams {
+        reservation.output_so_far(reservation.estimate().max_tokens);
+    }
     reservation.settle(&charges, count == Count::Measured);
     recorder.close(call, response, (charges, count), now_ms)
 }

@@ -96,7 +96,7 @@ fn an_upstream_that_hangs_ends_the_trial_at_its_time_limit() {
     let desk = Desk::with("timeout_s = 8", "");
     let upstream = Upstream::start(|_| Reply::Says(vec![Part::Hang]));
     let ran = upstream.live(&desk.scenario(), NEW, &desk.run()).exits(3);
-    assert_eq!(ran.says("timed out after 8 s").column("cost_usd"), json!([null]));
+    assert_eq!(ran.says("timed out after 8 s").column("cost_bound"), json!(["at_least"]));
 }
 
 #[test]
@@ -121,7 +121,7 @@ fn a_request_passes_up_to_32_mib_and_is_refused_past_that() {
         std::fs::write(desk.path(name), body).unwrap();
     }
     let line = ["@full", "@over", "@deep"].map(|file| post("/v1/messages", file)).join("\n");
-    let ran = upstream.record(&desk.run()).current_dir(desk.path("")).args(shell(&line)).exits(0);
+    let ran = upstream.record(&desk.run()).arg("--budget=100").current_dir(desk.path("")).args(shell(&line)).exits(0);
     ran.says("Long.").says("past the limit of 32 MiB").says("recursion limit");
     assert_eq!(upstream.calls().len(), 1);
 }
