@@ -52,6 +52,8 @@ pub mod import;
 
 pub mod analysis;
 
+mod calibrate;
+
 pub mod runner;
 
 pub mod check;

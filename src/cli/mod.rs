@@ -1,6 +1,7 @@
 //! The commands. This is the only code that prints or decides an exit code.
 
 mod backend;
+mod calibrate;
 mod check;
 mod compare;
 mod import;
@@ -50,6 +51,7 @@ enum Command {
     Replay(replay::Args),
     Serve(serve::Args),
     Import(import::Args),
+    Calibrate(calibrate::Args),
     Profile(profile::Args),
     /// Print the JSON Schema of scenario files, for editors
     Schema,
@@ -93,6 +95,7 @@ pub fn main() -> ExitCode {
         Command::Shim(args) => block_on(shim::run(args)),
         Command::Report(args) => report::run(args),
         Command::Import(args) => import::run(args),
+        Command::Calibrate(args) => calibrate::run(args),
     };
     let exit = outcome.unwrap_or_else(|error| {
         let error = crate::Error::from(error);

@@ -1,5 +1,6 @@
 //! Runs as text, tables, charts and pages. Nothing here prints.
 
+pub(crate) mod calibration;
 mod calls;
 pub mod chart;
 pub mod check;

@@ -22,6 +22,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
+pub(crate) use calibration::Field;
 pub use calibration::{Calibration, Fitted, ModelFigures, ToolFigures, WorkFigures};
 pub use expect::{Expect, ExpectOfAgent, ExpectedEnding, Figure, Range};
 pub use filler::PaddedText;

@@ -2,6 +2,7 @@
 
 mod breakdowns;
 mod budget;
+mod calibrate;
 mod check;
 mod conformance;
 mod desk;

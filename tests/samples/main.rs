@@ -1,6 +1,7 @@
 //! Tests on real recordings, which are not part of the project. `AGENTFARE_SAMPLES` names their folder.
 
 mod api;
+mod calibrate;
 #[path = "../cli/desk.rs"]
 mod desk;
 mod import;
