@@ -43,30 +43,30 @@ pub(super) enum Section {
 
 /// Reads a block whose `cache_control` has been taken out. Also returns its masked text.
 pub(super) fn read_block(
-    place: Section,
+    section: Section,
     mut value: Value,
     earlier: &[Block],
-    locals: &Placeholders,
+    placeholders: &Placeholders,
     watched: &[CompactString],
 ) -> (Block, String) {
-    let exact = chain(place as u64, hash(canonical(&value)));
+    let exact = chain(section as u64, hash(canonical(&value)));
     let field = |value: &Value, name: &str| CompactString::new(value[name].as_str().unwrap_or_default());
     let block_type = field(&value, "type");
     let mut facts = Facts::new();
     let mut extra = Size::default();
-    let (kind, label, text) = match (place, block_type.as_str()) {
+    let (kind, label, text) = match (section, block_type.as_str()) {
         (Section::Tools, _) => {
             let kind = if value["defer_loading"] == true { BlockKind::DeferredTool } else { BlockKind::Tool };
             (kind, field(&value, "name"), value.to_string())
         }
         (_, "text") => {
             let text = value["text"].as_str().unwrap_or_default().to_owned();
-            let (kind, label) = classify(place, &text);
+            let (kind, label) = classify(section, &text);
             (kind, label.into(), text)
         }
         (_, "tool_use") => {
             facts.push(Fact::Called { id: field(&value, "id") });
-            rewrite_strings(&mut value["input"], &|text| locals.mask(text));
+            rewrite_strings(&mut value["input"], &|text| placeholders.mask(text));
             (BlockKind::ToolUse, field(&value, "name"), value["input"].to_string())
         }
         (_, "tool_result") => {
@@ -77,8 +77,10 @@ pub(super) fn read_block(
             extra = parts(&value["content"]).map(|part| attachment(part, earlier)).fold(extra, |sum, size| sum + size);
             let outcome = outcome(value["is_error"] == true, &text);
             facts.push(Fact::Returned { id, outcome });
-            if outcome == Outcome::Capped {
-                facts.extend(text.split(' ').find_map(|word| word.parse().ok()).map(|places| Fact::Cap { places }));
+            if outcome == Outcome::Capped
+                && let Some(places) = text.split(' ').find_map(|word| word.parse().ok())
+            {
+                facts.push(Fact::Cap { places });
             }
             (BlockKind::ToolResult, call.map(|call| call.label.clone()).unwrap_or_default(), text)
         }
@@ -101,14 +103,27 @@ pub(super) fn read_block(
         }
     }
     facts.extend(seen(&text, watched));
-    let text = locals.mask(&text);
+    let text = placeholders.mask(&text);
+    let stated = value["tool_use_id"].as_str().and_then(stated_result_tokens);
     let size = match kind {
+        _ if let Some(tokens) = stated => Size::of_tokens(tokens),
         BlockKind::ToolUse => Size::of_call(&label, &text, value["input"].as_object().map_or(0, |input| input.len())),
         // The text of an image or a PDF is only its hash.
         BlockKind::Media if extra != Size::default() => extra,
         _ => Size::of(&text) + extra,
     };
     (Block { kind, label, exact, hash: hash(&text), size, opens: false, facts }, text)
+}
+
+/// The id of a scripted tool call whose result is to count as `tokens`, whatever the tool really returns. Every request
+/// that holds the result then carries its size, in a replay too. The API's own ids never have this form.
+pub fn sized_tool_id(number: usize, tokens: u32) -> CompactString {
+    compact_str::format_compact!("toolu_{number:07}_tk{tokens}")
+}
+
+fn stated_result_tokens(id: &str) -> Option<u32> {
+    let (number, tokens) = id.strip_prefix("toolu_")?.split_once("_tk")?;
+    number.parse::<usize>().ok().and(tokens.parse().ok())
 }
 
 /// What the API adds to the system prompt when a request asks for output in the schema `format`.
@@ -142,10 +157,10 @@ fn canonical(value: &Value) -> String {
     serde_json::to_string(&sorted).unwrap_or_default()
 }
 
-fn classify(place: Section, text: &str) -> (BlockKind, &'static str) {
-    let from_client = place == Section::Operator || text.starts_with(wording::REMINDER);
+fn classify(section: Section, text: &str) -> (BlockKind, &'static str) {
+    let from_client = section == Section::Operator || text.starts_with(wording::REMINDER);
     let holds = |sign: &str| text.contains(sign);
-    match place {
+    match section {
         Section::System => (BlockKind::System, label::SYSTEM),
         Section::Assistant => (BlockKind::Text, label::RESPONSE),
         _ if notifications(text).next().is_some() => (BlockKind::Notification, label::NOTIFICATION),

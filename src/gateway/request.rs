@@ -7,12 +7,12 @@ use compact_str::CompactString;
 use super::response::ResponseSender;
 use crate::api::ParsedRequest;
 
-/// An HTTP request, and the way back.
+/// An HTTP request, and the sender for its response.
 #[derive(Debug)]
 pub struct HttpExchange {
     pub parts: Parts,
     pub body: Bytes,
-    pub outlet: ResponseSender,
+    pub response_sender: ResponseSender,
 }
 
 /// A call to the Messages API.

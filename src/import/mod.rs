@@ -30,7 +30,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use rayon::prelude::*;
 
-pub use files::{Skip, Skipped};
+pub(crate) use files::{Skip, Skipped};
 pub use period::Period;
 pub use scan::Damage;
 pub use text_size::{ResponseBytes, TokenRatios};

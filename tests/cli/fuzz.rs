@@ -3,9 +3,9 @@
 
 use std::fs;
 
-use agentfare::api::{Assembler, Progress, Reader, emit};
+use agentfare::internals::report::{self, Format};
+use agentfare::internals::{Assembler, Progress, Reader, emit};
 use agentfare::pricing::Prices;
-use agentfare::report::{self, Format};
 use agentfare::trial::Run;
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -107,7 +107,7 @@ proptest! {
         let (message, content) = message();
         let events = stream(&message, &content).lines().filter_map(|line| serde_json::from_str::<Value>(line.strip_prefix("data: ")?).ok()).collect();
         let events = damaged(events, &damage);
-        let mut bytes: Vec<_> = events.as_array().into_iter().flatten().flat_map(|event| format!("data: {event}\n\n").into_bytes()).chain([b'\n']).collect();
+        let mut bytes: Vec<_> = events.as_array().into_iter().flatten().flat_map(|event| format!("data: {event}\n\n").into_bytes()).chain(*b"\n").collect();
         *at.get_mut(&mut bytes) = byte;
         let (message, blocks) = assemble(&bytes, chunk);
         prop_assert!(blocks.len() <= content.len());
@@ -139,7 +139,7 @@ proptest! {
             prop_assert!(serde_json::from_str::<Value>(&report::render(&run, prices, Format::Json)).is_ok());
             report::render(&run, prices, Format::Table);
             report::chart::files(&report::Report::new(&run, prices));
-            agentfare::check::compare(&run, &run, prices);
+            agentfare::internals::compare(&run, &run, prices);
         }
     }
 }
