@@ -66,6 +66,8 @@ pub mod import;
 
 pub mod analysis;
 
+mod calibrate;
+
 pub mod runner;
 
 mod check;

@@ -26,7 +26,7 @@ use anyhow::anyhow;
 
 use crate::Error;
 
-pub(crate) use calibration::{Calibration, Fitted, ModelFigures, ToolFigures, WorkFigures};
+pub(crate) use calibration::{Calibration, Field, Fitted, ModelFigures, ToolFigures, WorkFigures};
 pub(crate) use expect::{Expect, ExpectOfAgent, ExpectedEnding, Figure, Range};
 pub(crate) use filler::PaddedText;
 pub(crate) use fixture::{Answer, Fixture};

@@ -3,6 +3,7 @@
 mod architecture;
 mod breakdowns;
 mod budget;
+mod calibrate;
 mod check;
 mod conformance;
 mod desk;
