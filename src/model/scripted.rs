@@ -144,7 +144,8 @@ impl<'a> ScriptedModel<'a> {
         let rejection = if missing.into_iter().any(|missing| names_model(missing, &call.model)) {
             Some(Rejection::MissingModel)
         } else {
-            (prefix.tokens() > window).then_some(Rejection::TooLong { window })
+            // A request for a summary is over by its instructions at most. The CLI would only ask again, for free.
+            (prefix.tokens() > window && !call.compaction).then_some(Rejection::TooLong { window })
         };
         if rejection.is_some() {
             let ended_ms = sent_ms + speed.refusal_ms();

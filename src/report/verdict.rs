@@ -20,13 +20,7 @@ const MAX_NEIGHBOURS: usize = 30;
 /// A sentence on cost and one on time, or none where there is nothing to compare.
 pub fn sentences(report: &Report) -> Vec<String> {
     let measures = [Measure::Cost, Measure::Time].into_iter();
-    let mut sentences: Vec<_> =
-        measures.filter_map(|measure| Some(sentence(report, &report.verdict(measure)?, measure))).collect();
-    if let (Some(Assumptions::Untested(why)), Some(last)) = (report.run.provenance.assumptions(), sentences.last_mut())
-    {
-        *last += &format!(" Whether the ranking rests on a default was not tested, because {why}.");
-    }
-    sentences
+    measures.filter_map(|measure| Some(sentence(report, &report.verdict(measure)?, measure))).collect()
 }
 
 pub(super) fn show(measure: Measure, figure: f64) -> String {
@@ -96,6 +90,10 @@ pub(super) fn sentence(report: &Report, verdict: &Verdict, measure: Measure) -> 
         if !names.is_empty() {
             text += &format!(". Not ranked, as {reason}: {}", list(names));
         }
+    }
+    // It holds for time too, but once is enough.
+    if let (Measure::Cost, Some(Assumptions::Untested(why))) = (measure, report.run.provenance.assumptions()) {
+        text += &format!(". Whether a winner rests on a default was not tested, because {why}");
     }
     format!("{topic}{}: {text}.", if report.run.provenance.is_modelled() { ", as modelled" } else { "" })
 }

@@ -3,14 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use indexmap::IndexMap;
 use serde::Deserialize;
 use toml::Spanned;
 use toml::de::DeValue;
 
+use super::Fixture;
 use super::tree::{self, ScenarioError, Table};
-use super::{Fixture, ParsedScenario};
 use crate::fs::read_text;
 
 pub const FILE_NAME: &str = "scenario.toml";
@@ -103,25 +103,6 @@ impl Document {
             sources: vec![(None, source)],
         }
     }
-
-    /// Parses the sources, ready to be resolved.
-    pub fn parse(&self) -> Result<ParsedScenario<'_>> {
-        let tables = self.sources.iter().enumerate().map(|(number, (_, source))| {
-            tree::parse(&source.text, number).map_err(|mistake| mistake.render(&source.name, &source.text))
-        });
-        let tables: Vec<_> = tables.collect::<Result<_>>()?;
-        ensure!(
-            !tables[0].is_empty(),
-            "{} is empty: `agentfare init` writes a scenario to start from",
-            self.sources[0].1.name
-        );
-        let read = |(table, (_, source)): (&Table, &(_, SourceText))| {
-            let file: Result<FixtureFile, _> = tree::deserialize(table.clone());
-            file.map(|file| file.tools).map_err(|mistake| mistake.render(&source.name, &source.text))
-        };
-        let fixtures = tables.iter().zip(&self.sources).skip(1).map(read).collect::<Result<_>>()?;
-        Ok(ParsedScenario { document: self, tables, fixtures, calibrations: Default::default() })
-    }
 }
 
 /// Every `mcp.NAME.fixtures` in a table and in its variants.
@@ -134,7 +115,7 @@ fn fixture_files<'t, 'a>(table: &'t Table<'a>) -> Vec<&'t Spanned<DeValue<'a>>> 
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct FixtureFile {
+pub(super) struct FixtureFile {
     #[serde(default)]
-    tools: IndexMap<String, Fixture>,
+    pub tools: IndexMap<String, Fixture>,
 }

@@ -3,17 +3,16 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::Calibration;
-
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use indexmap::IndexMap;
 use toml::Spanned;
 use toml::de::DeValue;
 
-use super::load::SourceText;
+use super::load::{FixtureFile, SourceText};
 use super::overrides::wrong_key;
 use super::tree::{self, ScenarioError, Table, unknown};
-use super::{Document, Fixture, Override, Scenario, Settings, Variant, validate};
+use super::{Calibration, Document, Fixture, Override, Scenario, Settings, Variant, validate};
+use crate::Error;
 
 const MAX_VARIANTS: usize = 1000;
 /// The name of the only variant of a scenario that lists none.
@@ -28,6 +27,34 @@ pub struct ParsedScenario<'a> {
     pub(super) fixtures: Vec<IndexMap<String, Fixture>>,
     /// The calibration files that have been read, since a sweep resolves the scenario many times.
     pub(super) calibrations: Mutex<IndexMap<PathBuf, Arc<Calibration>>>,
+}
+
+impl Scenario {
+    /// Reads the scenario at `path`, which is the file or its folder.
+    pub fn load(path: impl AsRef<Path>, overrides: &[Override]) -> Result<Self, Error> {
+        Ok(Document::read(path.as_ref(), overrides)?.parse()?.resolve(overrides)?)
+    }
+}
+
+impl Document {
+    /// Parses the sources, ready to be resolved.
+    pub fn parse(&self) -> Result<ParsedScenario<'_>> {
+        let tables = self.sources.iter().enumerate().map(|(number, (_, source))| {
+            tree::parse(&source.text, number).map_err(|mistake| mistake.render(&source.name, &source.text))
+        });
+        let tables: Vec<_> = tables.collect::<Result<_>>()?;
+        ensure!(
+            !tables[0].is_empty(),
+            "{} is empty: `agentfare init` writes a scenario to start from",
+            self.sources[0].1.name
+        );
+        let read = |(table, (_, source)): (&Table, &(_, SourceText))| {
+            let file: Result<FixtureFile, _> = tree::deserialize(table.clone());
+            file.map(|file| file.tools).map_err(|mistake| mistake.render(&source.name, &source.text))
+        };
+        let fixtures = tables.iter().zip(&self.sources).skip(1).map(read).collect::<Result<_>>()?;
+        Ok(ParsedScenario { document: self, tables, fixtures, calibrations: Default::default() })
+    }
 }
 
 impl<'a> ParsedScenario<'a> {
@@ -168,7 +195,9 @@ impl<'a> ParsedScenario<'a> {
 
 fn overlay<'a>(base: &mut Table<'a>, over: &Table<'a>) -> Result<(), ScenarioError> {
     if TASK_KEYS.iter().any(|key| over.contains_key(*key)) {
-        TASK_KEYS.iter().for_each(|key| drop(base.remove(*key)));
+        for key in TASK_KEYS {
+            base.remove(key);
+        }
     }
     tree::merge(base, over)
 }

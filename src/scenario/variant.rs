@@ -157,10 +157,9 @@ impl Settings {
             server.tools.clear();
             server.env.values_mut().chain(server.headers.values_mut()).chain(&mut server.url).chain(&mut server.args)
         });
-        servers
-            .chain(settings.env.values_mut())
-            .chain(settings.files.values_mut())
-            .for_each(|value| "(not stored)".clone_into(value));
+        for value in servers.chain(settings.env.values_mut()).chain(settings.files.values_mut()) {
+            "(not stored)".clone_into(value);
+        }
         compact_json(&settings)
     }
 }
@@ -187,7 +186,9 @@ pub fn without_nulls(settings: &impl serde::Serialize) -> Value {
     fn strip(value: &mut Value) {
         if let Value::Object(fields) = value {
             fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(strip);
+            for field in fields.values_mut() {
+                strip(field);
+            }
         }
     }
     let mut value = serde_json::to_value(settings).unwrap_or_default();
@@ -205,7 +206,9 @@ pub fn compact_json(settings: &impl serde::Serialize) -> Value {
 /// Drops empty lists and tables, apart from those where empty is not the same as left out.
 fn drop_empty(value: &mut Value) {
     if let Value::Object(fields) = value {
-        fields.values_mut().for_each(drop_empty);
+        for field in fields.values_mut() {
+            drop_empty(field);
+        }
         fields.retain(|key, field| match field {
             Value::Array(items) => !items.is_empty() || ["tools", "skills", "setting_sources"].contains(&key.as_str()),
             Value::Object(inner) => !inner.is_empty(),

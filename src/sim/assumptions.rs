@@ -49,7 +49,7 @@ type Change = Box<dyn Fn(&mut Settings) + Send + Sync>;
 /// Ranks the variants under each changed assumption. Only the rankings that differ from the first are kept.
 pub fn test_assumptions(variants: &[Variant], profile: &Profile, prices: &Prices) -> Assumptions {
     let unchanged: Change = Box::new(|_| {});
-    let mut cases = vec![("on sim, which is too close to tell from the CLI".to_owned(), "", unchanged)];
+    let mut cases = vec![("on sim, whose small errors are enough to change it".to_owned(), "", unchanged)];
     for (end, is_high) in [("low", false), ("high", true)] {
         let at_end = move |figure: &Fitted| if is_high { figure.high } else { figure.low };
         for (what, key, figures) in DEFAULTS {

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use compact_str::CompactString;
 use serde_json::json;
 
+use super::blocks::{block, with_overhead};
 use super::memo::Memos;
 use super::profile::{Overhead, Profile};
 use super::scope::{READ, Unmodelled, loads_project, refuse_if};
@@ -31,18 +32,6 @@ pub(super) struct Composer<'a> {
     memory: Option<String>,
     /// By the agent's kind, whether it may delegate, its model and its type.
     setups: Vec<(SetupKey, Rc<AgentSetup<'a>>)>,
-}
-
-/// A block whose content is told apart from others by `content`, a hash.
-pub(super) fn block(kind: BlockKind, label: impl Into<CompactString>, content: u64, size: Size) -> Block {
-    Block { kind, label: label.into(), exact: content, hash: content, size, opens: false, facts: Facts::new() }
-}
-
-/// `inner` inside the CLI's `overhead`.
-pub(super) fn with_overhead(inner: Block, overhead: Size) -> Block {
-    let size = inner.size + overhead;
-    let content = chain(inner.hash, size.1.into());
-    Block { exact: content, hash: content, size, ..inner }
 }
 
 impl<'a> Composer<'a> {

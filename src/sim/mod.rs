@@ -3,6 +3,7 @@
 #[allow(missing_docs)]
 pub(crate) mod agents;
 mod assumptions;
+mod blocks;
 mod compose;
 mod memo;
 #[allow(missing_docs)]

@@ -71,7 +71,9 @@ pub(super) fn ensure_modelled(variant: &Variant, knows_alias: impl Fn(&str) -> b
             settings.turns().iter().any(|turn| turn.text.head.starts_with(['/', '@']) || turn.text.head.contains(" @")),
         ),
     ];
-    features.into_iter().try_for_each(|(what, found)| refuse_if(found, || what.to_owned()))?;
+    for (what, found) in features {
+        refuse_if(found, || what.to_owned())?;
+    }
     for name in settings.env.keys() {
         refuse_if(!(name.starts_with("ANTHROPIC_DEFAULT_") && name.ends_with("_MODEL")), || {
             format!("the variable {name}")
@@ -84,11 +86,12 @@ pub(super) fn ensure_modelled(variant: &Variant, knows_alias: impl Fn(&str) -> b
     }
     tools(settings)?;
     let folder = variant.workspace_folder();
-    PROJECT_FILES.into_iter().try_for_each(|name| {
+    for name in PROJECT_FILES {
         let is_there = folder.as_ref().is_some_and(|folder| folder.join(name).exists())
             || settings.files.keys().any(|path| path.starts_with(Path::new(name)));
-        refuse_if(is_there, || format!("a workspace with {name}"))
-    })
+        refuse_if(is_there, || format!("a workspace with {name}"))?;
+    }
+    Ok(())
 }
 
 fn is_profiled(tool: &str) -> bool {

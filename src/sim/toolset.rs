@@ -1,6 +1,6 @@
 //! The tools that the CLI offers an agent.
 
-use super::compose::{block, with_overhead};
+use super::blocks::{block, with_overhead};
 use super::profile::{Overhead, PromptLayout};
 use super::scope::names;
 use crate::api::{AGENT_TOOL, Block, BlockKind, Size, hash};
@@ -54,7 +54,8 @@ impl Toolset {
         };
         let searches = shown.iter().any(|tool| tool.label == SEARCH_TOOL && is_kept(tool));
         let mut deferred = if searches { shown.split_off(built_in) } else { Vec::new() };
-        [&mut shown, &mut deferred].into_iter().for_each(|tools| tools.retain(is_kept));
+        shown.retain(is_kept);
+        deferred.retain(is_kept);
         // An agent gets its tools in the order of its own list, and the order decides whose cache it can share.
         shown.sort_by_key(|tool| {
             only.and_then(|rules| rules.iter().position(|rule| names(std::slice::from_ref(rule), &tool.label)))

@@ -19,6 +19,7 @@ mod method;
 mod names;
 mod preflight;
 mod profile;
+mod real_work;
 mod replay;
 mod report;
 mod requests;

@@ -6,6 +6,7 @@ mod calibrate;
 mod desk;
 mod import;
 mod meter;
+mod pairs;
 #[path = "../cli/support.rs"]
 mod support;
 #[path = "../cli/upstream.rs"]

@@ -101,12 +101,15 @@ fn places(variant: &Variant) -> Validated {
     if let Some(Workspace::Folder(path) | Workspace::Git { git: Some(path), .. }) = &settings.workspace {
         folder(path, "workspace")?;
     }
-    settings.plugins.iter().try_for_each(|path| folder(path, "plugins"))?;
-    settings.files.keys().try_for_each(|path| {
+    for path in &settings.plugins {
+        folder(path, "plugins")?;
+    }
+    for path in settings.files.keys() {
         require(is_inside(path), &["files", &path.to_string_lossy()], || {
             "the path must stay inside the working folder".to_owned()
-        })
-    })
+        })?;
+    }
+    Ok(())
 }
 
 fn servers(settings: &Settings) -> Validated {

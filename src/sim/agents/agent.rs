@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use crate::api::{Block, BlockKind, Outcome, Size, label};
 use crate::model::{TimedBlocks, ToolUse};
 use crate::scenario::PaddedText;
-use crate::sim::compose::block;
+use crate::sim::blocks::block;
 use crate::sim::profile::Overhead;
 use crate::sim::report::{Delivery, SubagentReport};
 use crate::sim::setup::AgentSetup;
@@ -101,7 +101,9 @@ impl<'a> SimAgent<'a> {
 
     /// The size that `report` has for this agent. It lists a subagent's tools only if no earlier request has.
     pub fn receive_report(&mut self, report: &mut SubagentReport, delivery: Delivery) -> Size {
-        report.tools_used.iter().for_each(|tool| self.note_use(tool));
+        for tool in &report.tools_used {
+            self.note_use(tool);
+        }
         report.tools_used.retain(|tool| !self.tools_told[..self.told_before].contains(tool));
         for tool in &report.tools_used {
             if !self.tools_told.contains(tool) {

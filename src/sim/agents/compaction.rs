@@ -2,7 +2,7 @@
 
 use super::Sim;
 use crate::api::{Block, BlockKind, Size, label};
-use crate::sim::compose::block;
+use crate::sim::blocks::block;
 use crate::sim::scope::Unmodelled;
 use crate::trial::Request;
 

@@ -9,7 +9,7 @@ use super::{Detail, Sim};
 use crate::api::{BlockKind, Fact, Outcome, Size, label};
 use crate::model::ToolUse;
 use crate::scenario::{PaddedText, Subagents};
-use crate::sim::compose::{block, with_overhead};
+use crate::sim::blocks::{block, with_overhead};
 use crate::sim::profile::Overhead;
 use crate::sim::report::{Delivery, SubagentReport};
 use crate::sim::scope::Unmodelled;

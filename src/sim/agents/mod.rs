@@ -9,7 +9,8 @@ use std::sync::Arc;
 
 use compact_str::CompactString;
 
-use super::compose::{Composer, block};
+use super::blocks::block;
+use super::compose::Composer;
 use super::memo::Memos;
 use super::profile::{Overhead, Profile};
 use super::scope::Unmodelled;
@@ -156,7 +157,9 @@ impl<'a> Sim<'a> {
         let (base, kept) = state.last.map_or((None, 0), |(call, blocks)| (Some(call), blocks));
         let opening = if base.is_none() { state.setup.opening.as_slice() } else { &[] };
         for message in [&mut state.response, &mut state.results] {
-            message.iter_mut().take(1).for_each(|first| first.opens = base.is_some());
+            if let Some(first) = message.first_mut() {
+                first.opens = base.is_some();
+            }
         }
         let mut added = std::mem::take(&mut self.spare);
         added.reserve_exact(opening.len() + state.response.len() + state.results.len());

@@ -6,7 +6,7 @@ use super::agent::Running;
 use super::{Sim, SimEvent};
 use crate::api::{Block, BlockKind, Fact, Outcome, Size};
 use crate::model::{SEARCH_TOOL, ToolUse, tool_ms};
-use crate::sim::compose::block;
+use crate::sim::blocks::block;
 use crate::sim::profile::Overhead;
 use crate::sim::report::Delivery;
 use crate::sim::scope::{READ, Unmodelled};

@@ -326,3 +326,6 @@ impl<'a> Policy<'a> {
         shortfalls.map(|(needed, found)| Check::of_script(&needed, found)).collect()
     }
 }
+
+#[cfg(test)]
+mod tests;
