@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use compact_str::CompactString;
 use rayon::prelude::*;
+use rust_decimal::Decimal;
 use rust_decimal::prelude::ToPrimitive;
 
 use crate::api::{Charge, Tokens};
@@ -19,6 +20,8 @@ pub struct Share {
     pub cost: Cost,
     /// What each one's first request cost, before it had written a token.
     pub start_up: Cost,
+    /// The estimated cost of the output that placeholder counts lack.
+    pub missing_output: Decimal,
 }
 
 /// What one trial's agents spent.
@@ -45,6 +48,34 @@ pub struct Spending<'a> {
 }
 
 impl Share {
+    /// What one call spent, as a part of its trial.
+    pub(super) fn of_call(trial: &Trial, call: &Call, prices: &Prices) -> Self {
+        Self {
+            calls: usize::from(call.is_request()),
+            tokens: call.tokens(),
+            cost: trial.cost_of(call, prices) + uncounted_if(!trial.has_every_call()),
+            missing_output: missing_output(trial, call, prices, &unattributed_models(trial)),
+            ..Self::default()
+        }
+    }
+
+    /// The lower bound plus the output that its placeholders are estimated to lack, where there is any.
+    pub fn estimate(&self) -> Option<Decimal> {
+        let is_open = self.cost.bound == Bound::AtLeast && !self.missing_output.is_zero();
+        is_open.then(|| self.cost.known.saturating_add(self.missing_output))
+    }
+
+    /// Whether a subagent's start-up cost more than its work. `None` where a lower bound cannot tell.
+    pub fn start_up_exceeds_work(&self) -> Option<bool> {
+        let exceeds = self.start_up.if_exact()? > self.work().known;
+        (self.cost.bound == Bound::Exact || !exceeds).then_some(exceeds)
+    }
+
+    /// Whether the start-up cost more than the work with its estimated output.
+    pub fn start_up_likely_exceeds_work(&self) -> bool {
+        self.start_up.if_exact().zip(self.estimate()).is_some_and(|(start_up, all)| start_up > all - start_up)
+    }
+
     /// False if something was spent, and none of it shows.
     pub fn is_seen(&self) -> bool {
         self.calls > 0 || self.cost.bound == Bound::Exact
@@ -65,13 +96,14 @@ impl Share {
     }
 
     /// One model without a price must not hide all that has one, so it makes a sum a lower bound.
-    fn add(&mut self, other: &Self) {
+    pub(super) fn add(&mut self, other: &Self) {
         let bounded = |cost: Cost| Cost { bound: cost.bound.min(Bound::AtLeast), ..cost };
         self.agents += other.agents;
         self.calls += other.calls;
         self.tokens += other.tokens;
         self.cost += bounded(other.cost);
         self.start_up += bounded(other.start_up);
+        self.missing_output = self.missing_output.saturating_add(other.missing_output);
     }
 }
 
@@ -79,9 +111,7 @@ impl<'a> Split<'a> {
     fn of(trial: &'a Trial, prices: &Prices) -> Self {
         let mut agents = vec![Share { agents: 1, ..Share::default() }; trial.agents.len()];
         let mut models: BTreeMap<&str, Share> = BTreeMap::new();
-        let is_sum = |call: &&Call| call.charges.iter().any(|charge| charge.summed);
-        let unattributed: BTreeSet<_> =
-            trial.calls.iter().filter(is_sum).map(|call| canonical_model(&call.model)).collect();
+        let unattributed = unattributed_models(trial);
         for call in &trial.calls {
             let (agent, date) = (&mut agents[call.agent], trial.date_of(call));
             let uncounted = uncounted_if(!call.is_counted());
@@ -96,9 +126,11 @@ impl<'a> Split<'a> {
                 agent.start_up = first.map_or(Cost::UNCOUNTED, |first| prices.cost(&request(first), date));
             }
             let calls = usize::from(call.is_request());
-            let shares_a_sum = || !is_sum(&call) && unattributed.contains(&canonical_model(&call.model));
+            let shares_a_sum = || !is_sum(call) && unattributed.contains(&canonical_model(&call.model));
             agent.calls += calls;
             agent.cost += uncounted + uncounted_if(!unattributed.is_empty() && shares_a_sum());
+            let mut missing_output = missing_output(trial, call, prices, &unattributed);
+            agent.missing_output = agent.missing_output.saturating_add(missing_output);
             for charge in &call.charges {
                 let cost = prices.cost(charge, date) + uncounted;
                 agent.tokens += charge.tokens;
@@ -108,18 +140,30 @@ impl<'a> Split<'a> {
                     calls: model.calls + calls,
                     tokens: model.tokens + charge.tokens,
                     cost: model.cost + cost,
+                    missing_output: model.missing_output.saturating_add(std::mem::take(&mut missing_output)),
                     ..*model
                 };
             }
         }
         let missing = uncounted_if(!trial.has_every_call());
-        models.values_mut().for_each(|model| model.cost += missing);
+        for model in models.values_mut() {
+            model.cost += missing;
+        }
         for (agent, part) in trial.agents.iter().zip(&mut agents) {
             let unseen = agent.unseen || agent.role.is_subagent() && part.calls == 0 && !unattributed.is_empty();
             part.cost += uncounted_if(unseen || agent.role == Role::Lead && !trial.gaps.is_empty());
             part.start_up += uncounted_if(unseen);
         }
         Self { trial, agents, models, cost: trial.cost(prices) }
+    }
+
+    /// What the whole trial spent. Its cost can be exact while its agents' costs are lower bounds.
+    pub fn total(&self) -> Share {
+        let mut sum = Share::default();
+        for part in &self.agents {
+            sum.add(part);
+        }
+        Share { agents: 0, cost: self.cost, start_up: Cost::default(), ..sum }
     }
 
     pub fn subagents(&self) -> impl Iterator<Item = (&'a Agent, &Share)> {
@@ -129,9 +173,32 @@ impl<'a> Split<'a> {
     /// What its subagents spent together.
     pub fn delegated(&self) -> Share {
         let mut sum = Share::default();
-        self.subagents().for_each(|(_, part)| sum.add(part));
+        for (_, part) in self.subagents() {
+            sum.add(part);
+        }
         sum
     }
+}
+
+fn is_sum(call: &Call) -> bool {
+    call.charges.iter().any(|charge| charge.summed)
+}
+
+/// The models that have tokens which only the CLI's totals show.
+fn unattributed_models(trial: &Trial) -> BTreeSet<CompactString> {
+    trial.calls.iter().filter(|call| is_sum(call)).map(|call| canonical_model(&call.model)).collect()
+}
+
+/// The estimated cost of the output that a placeholder lacks, unless the CLI's totals may hold that already.
+fn missing_output(trial: &Trial, call: &Call, prices: &Prices, unattributed: &BTreeSet<CompactString>) -> Decimal {
+    let estimate = || {
+        let lacking = call.estimated_output.filter(|_| !call.is_counted())?.checked_sub(call.tokens().output)?;
+        let is_in_totals = !unattributed.is_empty() && unattributed.contains(&canonical_model(&call.model));
+        let [_, output_rate, ..] =
+            prices.rates(call.charges.first().filter(|_| !is_in_totals)?, trial.date_of(call))?;
+        Some(output_rate.saturating_mul(lacking.into()))
+    };
+    estimate().unwrap_or_default()
 }
 
 fn uncounted_if(uncounted: bool) -> Cost {
@@ -144,19 +211,21 @@ impl<'a> Spending<'a> {
         let mut all = Self::default();
         let mut models: BTreeMap<&str, Share> = BTreeMap::new();
         for split in &splits {
-            // A trial's cost can be exact while its agents' costs are lower bounds.
-            all.total.add(&Share { cost: split.cost, ..Share::default() });
+            all.total.add(&Share { agents: split.agents.len(), ..split.total() });
             for (agent, part) in split.trial.agents.iter().zip(&split.agents) {
-                all.total.add(&Share { cost: Cost::default(), start_up: Cost::default(), ..*part });
                 all.by_type.entry(agent.agent_type.clone()).or_default().add(part);
             }
             for (agent, part) in split.subagents() {
                 all.subagents.add(part);
                 if agent.role == Role::Fork { &mut all.forks } else { &mut all.fresh }.add(part);
             }
-            split.models.iter().for_each(|(name, part)| models.entry(name).or_default().add(part));
+            for (name, part) in &split.models {
+                models.entry(name).or_default().add(part);
+            }
         }
-        models.iter().for_each(|(name, part)| all.by_model.entry(canonical_model(name)).or_default().add(part));
+        for (name, part) in &models {
+            all.by_model.entry(canonical_model(name)).or_default().add(part);
+        }
         Self { splits, ..all }
     }
 

@@ -21,7 +21,7 @@ struct Page<'a> {
     parts: Vec<PageSection>,
 }
 
-enum PageSection {
+pub(super) enum PageSection {
     Heading(String),
     Table(Table),
     /// Tables that stay closed until they are asked for.
@@ -31,7 +31,7 @@ enum PageSection {
     Note(String),
 }
 
-fn drawn(draw: impl Fn(u32) -> Option<String>) -> Option<PageSection> {
+pub(super) fn drawn(draw: impl Fn(u32) -> Option<String>) -> Option<PageSection> {
     Some(PageSection::Chart(draw(WIDE)?, draw(NARROW)?))
 }
 
@@ -69,13 +69,19 @@ pub fn page(report: &Report) -> String {
         table(results::table(report)),
         folded(expectations::table(report)),
     ];
-    let page = Page {
-        report,
-        provenance,
-        verdicts: verdict::sentences(report),
-        reasons: verdict::reasons(report),
-        parts: overview.into_iter().flatten().chain(trials(report)).collect(),
-    };
+    let parts = overview.into_iter().flatten().chain(trials(report)).collect();
+    page_of(report, provenance, verdict::sentences(report), verdict::reasons(report), parts)
+}
+
+/// A page that leads with `verdicts` and their `reasons`.
+pub(super) fn page_of(
+    report: &Report,
+    provenance: String,
+    verdicts: Vec<String>,
+    reasons: Vec<String>,
+    parts: Vec<PageSection>,
+) -> String {
+    let page = Page { report, provenance, verdicts, reasons, parts };
     page.render().expect("writing into memory cannot fail") + "\n"
 }
 

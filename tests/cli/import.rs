@@ -5,10 +5,11 @@ mod details;
 mod files;
 mod fuzz;
 mod identity;
-mod logs;
+pub mod logs;
 mod metered;
 mod prices;
 mod streams;
+mod summary;
 mod waits;
 
 use serde_json::{Value, json};

@@ -1,22 +1,29 @@
-//! What `import` prints: a summary that fits a screen, or every row as data.
+//! What `import` prints: a summary that fits a screen, a page with charts, or every row as data.
 
+mod bars;
 mod data;
+mod findings;
+mod page;
 mod summary;
 
-use super::{Format, Report};
-use crate::analysis::Spending;
+use super::Format;
 use crate::import::Imported;
 use crate::pricing::Prices;
+use findings::Findings;
 
-pub fn render(imported: &Imported, prices: &Prices, format: Format) -> String {
-    let run = &imported.run;
-    let (report, spending) = rayon::join(|| Report::new(run, prices), || Spending::of(&run.trials, prices));
+/// `top` is how many rows each list of the summary has. CSV and JSON have them all.
+pub fn render(imported: &Imported, prices: &Prices, format: Format, top: usize) -> String {
+    let findings = Findings::of(imported, prices, top);
     match format {
         Format::Table | Format::Markdown => {
-            let tables = summary::tables(&report, &spending, imported);
-            tables.iter().map(|table| table.render(format)).collect::<Vec<_>>().join("\n")
+            summary::tables(&findings).iter().map(|table| table.render(format)).collect::<Vec<_>>().join("\n")
         }
-        Format::Csv => data::csv(&report, &spending),
-        Format::Json => data::json(&report, &spending, imported),
+        Format::Csv => data::csv(&findings),
+        Format::Json => data::json(&findings),
     }
+}
+
+/// The summary as one HTML page, with the timelines of the `top` costliest conversations.
+pub fn html(imported: &Imported, prices: &Prices, top: usize) -> String {
+    page::page(&Findings::of(imported, prices, top))
 }

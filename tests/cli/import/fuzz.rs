@@ -60,8 +60,9 @@ proptest! {
                 prop_assert!(trial.agents.iter().zip(0..).all(|(agent, index)| agent.parent < Some(index)));
                 prop_assert!(trial.calls.iter().all(|call| call.agent < trial.agents.len()));
             }
-            report::import::render(&imported, Prices::built_in(), Format::Table);
-            let printed = report::import::render(&imported, Prices::built_in(), Format::Json);
+            report::import::render(&imported, Prices::built_in(), Format::Table, 5);
+            report::import::html(&imported, Prices::built_in(), 1);
+            let printed = report::import::render(&imported, Prices::built_in(), Format::Json, 5);
             let rows = serde_json::from_str::<Value>(&printed)?["rows"].as_array().map(Vec::len);
             prop_assert_eq!(rows, Some(imported.run.trials.len()));
         }
