@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use walkdir::WalkDir;
 
 use super::lines;
-use super::record::About;
+use super::record::SubagentMeta;
 use super::scan::Scan;
 
 const STANDARD_INPUT: &str = "-";
@@ -150,7 +150,7 @@ impl LogSource {
     }
 
     /// The `.meta.json` holds no figures, and the spawn says nearly all of it again, so a bad one is no error.
-    fn meta(&self) -> Option<About> {
+    fn meta(&self) -> Option<SubagentMeta> {
         let plain = without_gz(&self.path).with_extension(META);
         let packed = has_extension(&self.path, &["gz"]).then(|| plain.with_added_extension("gz"));
         let is_file = |path: &PathBuf| fs::symlink_metadata(path).is_ok_and(|found| found.is_file());

@@ -5,7 +5,7 @@
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::facts::{Conversation, Seen, Who};
+use super::conversation::{AgentRef, Conversation, LoggedCall};
 use crate::api::{chain, hash};
 
 /// The API's message ids have 28 characters or more. A much shorter one is not trusted to be unique.
@@ -26,7 +26,7 @@ pub fn is_placeholder(id: &str) -> bool {
 }
 
 /// Whether two requests are known to differ in size. Where a relay sends the usage last, early lines have zeros.
-fn sizes_differ(one: &Seen, other: &Seen) -> bool {
+fn sizes_differ(one: &LoggedCall, other: &LoggedCall) -> bool {
     let (one, other) = (one.tokens().prompt(), other.tokens().prompt());
     one != other && one > 0 && other > 0
 }
@@ -35,7 +35,7 @@ fn sizes_differ(one: &Seen, other: &Seen) -> bool {
 ///
 /// `prompted` is `Some` if a user's line came between them, and tells whether that was a prompt. Tool results can come
 /// between the lines of one response.
-pub fn is_next_call(known: &Seen, line: &Seen, prompted: Option<bool>) -> bool {
+pub fn is_next_call(known: &LoggedCall, line: &LoggedCall, prompted: Option<bool>) -> bool {
     let Some(prompted) = prompted else { return false };
     let resized = sizes_differ(known, line);
     if let (Some(one), Some(other)) = (known.id.request, line.id.request) {
@@ -46,7 +46,7 @@ pub fn is_next_call(known: &Seen, line: &Seen, prompted: Option<bool>) -> bool {
 }
 
 /// Whether two sightings of one message id cannot be the same call.
-fn conflict(one: &Seen, other: &Seen) -> bool {
+fn conflict(one: &LoggedCall, other: &LoggedCall) -> bool {
     // Server tools make a request grow between its placeholder and its final usage.
     if sizes_differ(one, other) && (one.is_final == other.is_final || one.id.is_short) {
         return true;
@@ -59,10 +59,10 @@ fn conflict(one: &Seen, other: &Seen) -> bool {
 
 /// Moves each part's sightings into its calls, under keys that are equal for the same call in any file.
 pub fn key_calls(parts: &mut [Conversation]) {
-    let mut firsts: FxHashMap<u64, &Seen> = FxHashMap::default();
-    firsts.reserve(parts.iter().map(|part| part.sightings.len()).sum());
+    let mut firsts: FxHashMap<u64, &LoggedCall> = FxHashMap::default();
+    firsts.reserve(parts.iter().map(|part| part.unkeyed_calls.len()).sum());
     let mut reused = FxHashSet::default();
-    for call in parts.iter().flat_map(|part| &part.sightings) {
+    for call in parts.iter().flat_map(|part| &part.unkeyed_calls) {
         let first = firsts.entry(call.id.message).or_insert(call);
         if call.id.is_reused || !std::ptr::eq(*first, call) && conflict(first, call) {
             reused.insert(call.id.message);
@@ -71,15 +71,15 @@ pub fn key_calls(parts: &mut [Conversation]) {
         }
     }
     parts.par_iter_mut().for_each(|part| {
-        part.calls.reserve_exact(part.sightings.len());
-        for call in std::mem::take(&mut part.sightings) {
+        part.calls.reserve_exact(part.unkeyed_calls.len());
+        for call in std::mem::take(&mut part.unkeyed_calls) {
             if !reused.contains(&call.id.message) {
-                part.see(call.id.message, call);
+                part.add_call(call.id.message, call);
             } else if !call.copied {
                 // A copy of a line keeps its id and its time. The head of a fork's file has the parent's call anew.
                 let time = call.last.map_or_else(|| hash(&part.file), i64::cast_unsigned);
                 let line = call.id.line.unwrap_or_else(|| chain(time, call.tokens().prompt()));
-                part.see(chain(call.id.message, line), call);
+                part.add_call(chain(call.id.message, line), call);
             }
         }
     });
@@ -87,12 +87,12 @@ pub fn key_calls(parts: &mut [Conversation]) {
 
 /// Joins the parts that have one session id, from the oldest on. They are one conversation, unless the id was replaced.
 pub fn join(parts: Vec<Conversation>) -> Vec<Conversation> {
-    let has_lead = |part: &Conversation| part.transcribed || part.log.is_some();
+    let has_lead = |part: &Conversation| part.has_transcript || part.log.is_some();
     let leads: Vec<_> = parts.iter().filter(|part| has_lead(part)).collect();
     if leads.len() < 2 || !is_placeholder(&leads[0].session) && !leads.windows(2).any(|pair| restarts(pair[0], pair[1]))
     {
         let whole = parts.into_iter().reduce(|mut whole, part| {
-            whole.absorb(part);
+            whole.merge(part);
             whole
         });
         return Vec::from_iter(whole);
@@ -102,12 +102,12 @@ pub fn join(parts: Vec<Conversation>) -> Vec<Conversation> {
     let mut owners: FxHashMap<u64, usize> = FxHashMap::default();
     let mut files = Vec::new();
     for part in leads {
-        let keys = || part.calls.keys().chain(part.tallies.keys());
+        let keys = || part.calls.keys().chain(part.results.keys());
         let owner = keys().find_map(|key| owners.get(key)).copied().unwrap_or(joined.len());
         owners.extend(keys().map(|key| (*key, owner)));
         files.push((part.file.clone(), owner));
         match joined.get_mut(owner) {
-            Some(known) => known.absorb(part),
+            Some(known) => known.merge(part),
             None => joined.push(part),
         }
     }
@@ -115,7 +115,7 @@ pub fn join(parts: Vec<Conversation>) -> Vec<Conversation> {
         // A subagent's file lies beside its lead's.
         let shared = |file: &str| file.bytes().zip(part.file.bytes()).take_while(|(one, other)| one == other).count();
         let nearest = files.iter().max_by_key(|(file, _)| shared(file)).map_or(0, |(_, owner)| *owner);
-        joined[nearest].absorb(part);
+        joined[nearest].merge(part);
     }
     joined
 }
@@ -123,7 +123,7 @@ pub fn join(parts: Vec<Conversation>) -> Vec<Conversation> {
 /// Whether the log `later` cannot be a resume of the log `earlier`, since it begins with less history than that had.
 fn restarts(earlier: &Conversation, later: &Conversation) -> bool {
     fn sizes(part: &Conversation) -> impl DoubleEndedIterator<Item = u64> {
-        part.calls.values().filter(|call| call.who == Who::Lead).map(|call| call.tokens().prompt())
+        part.calls.values().filter(|call| call.agent_ref == AgentRef::Lead).map(|call| call.tokens().prompt())
     }
     let is_plain_log = |part: &Conversation| part.log.is_some() && part.compactions.is_empty();
     let shrank = sizes(earlier).next_back().zip(sizes(later).next()).is_some_and(|(had, has)| (1..had).contains(&has));
@@ -138,9 +138,9 @@ mod tests {
     use super::*;
     use crate::api::{Charge, Tokens};
 
-    fn line(input: u64, is_final: bool, at: i64) -> Seen {
+    fn line(input: u64, is_final: bool, at: i64) -> LoggedCall {
         let charges = [Charge::new("m", Tokens { input, ..Tokens::default() })].into();
-        Seen { charges, is_final, first: Some(at), last: Some(at), ..Seen::default() }
+        LoggedCall { charges, is_final, first: Some(at), last: Some(at), ..LoggedCall::default() }
     }
 
     #[test]

@@ -5,11 +5,11 @@ use indexmap::IndexMap;
 use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::facts::{Conversation, Seen};
+use super::conversation::{Conversation, LoggedCall};
 use super::forks::link_forks;
 use super::identity::{join, key_calls};
 use super::scan::Scan;
-use super::teams::adopt_teammates;
+use super::teams::attach_teammates;
 
 /// The conversations from the oldest on, whatever the order of the files.
 pub fn conversations(scans: Vec<Scan>) -> Vec<Conversation> {
@@ -23,9 +23,9 @@ pub fn conversations(scans: Vec<Scan>) -> Vec<Conversation> {
     let joined = Vec::from_iter(sessions.into_values()).into_par_iter().flat_map_iter(join);
     let mut all: Vec<_> = joined.filter(|one| one.active || !one.damage.is_empty()).collect();
     // A fork can begin with the very lines of its original, but the subagents' files stay behind.
-    let has_files = |one: &Conversation| one.mentions.iter().any(|mention| mention.filed);
+    let has_files = |one: &Conversation| one.subagent_infos.iter().any(|info| info.has_own_lines);
     all.sort_by_cached_key(|one| (one.opened, !has_files(one), one.last, one.session.clone()));
-    adopt_teammates(&mut all);
+    attach_teammates(&mut all);
     count_once(&mut all);
     link_forks(&mut all);
     name(&mut all);
@@ -40,9 +40,10 @@ fn count_once(all: &mut [Conversation]) {
         one.calls.retain(|id, call| {
             let owner = *owners.entry(*id).or_insert(index);
             if owner != index {
-                let mut repeated = Seen { charges: call.charges.clone(), model: call.model.clone(), ..Seen::default() };
+                let mut repeated =
+                    LoggedCall { charges: call.charges.clone(), model: call.model.clone(), ..LoggedCall::default() };
                 repeated.is_final = call.is_final;
-                earlier[owner].calls[id].recount(&mut repeated);
+                earlier[owner].calls[id].take_better_counts(&mut repeated);
                 one.inherited.push(std::mem::take(call));
             }
             owner == index

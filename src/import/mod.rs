@@ -4,22 +4,23 @@
 //! then merged by conversation, each call is given to one conversation, and each becomes a trial.
 
 mod build;
-mod facts;
+mod conversation;
 mod files;
-mod follow;
 mod forks;
 mod identity;
 mod lines;
 mod merge;
 mod next_request;
 mod period;
+mod reader;
+mod reconcile;
 mod record;
-mod roster;
 mod scan;
-mod settle;
 mod split;
+mod subagents;
 mod teams;
 mod text_size;
+mod time;
 mod totals;
 mod waits;
 
@@ -68,15 +69,15 @@ impl Imported {
 pub fn import(paths: &[PathBuf], period: Period) -> Result<Imported> {
     let (inputs, skipped) = files::find(paths)?;
     let scans: Result<Vec<Scan>> = inputs.par_iter().map(files::LogSource::scan).collect();
-    gather(scans?, skipped, period)
+    assemble(scans?, skipped, period)
 }
 
 /// Reads one log or transcript, which messages and rows call `name`.
 pub fn import_from(reader: impl Read, name: &str, period: Period) -> Result<Imported> {
-    gather(vec![Scan::read(reader, name)?], Skipped::new(), period)
+    assemble(vec![Scan::read(reader, name)?], Skipped::new(), period)
 }
 
-fn gather(mut scans: Vec<Scan>, mut skipped: Skipped, period: Period) -> Result<Imported> {
+fn assemble(mut scans: Vec<Scan>, mut skipped: Skipped, period: Period) -> Result<Imported> {
     for scan in scans.iter().filter(|scan| !scan.is_log() && scan.damage.is_none()) {
         skipped.entry(Skip::Content).or_default().insert(scan.name.clone());
     }

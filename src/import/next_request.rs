@@ -1,6 +1,6 @@
 //! What the lines since an agent's last response say about its next request: when it was sent, and what caused it.
 
-use super::facts::Time;
+use super::time::Time;
 use crate::trial::Compaction;
 
 /// A response that begins later than this after a user's line was asked for by something unlogged.

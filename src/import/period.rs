@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 
-use super::facts::Time;
+use super::time::Time;
 
 /// Days in a time zone, both ends included.
 #[derive(Clone, Debug, PartialEq, Eq)]

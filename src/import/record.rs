@@ -11,9 +11,9 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 use sonic_rs::{JsonValueTrait, LazyValue};
 
-use super::facts::Time;
 use super::next_request::UserLine;
 use super::text_size::ResponseBytes;
+use super::time::Time;
 use crate::api::wording::logged;
 use crate::api::{Refusal, Usage, hash};
 
@@ -44,7 +44,7 @@ pub struct Record<'a> {
     #[serde(rename = "parentToolUseID")]
     pub nested_spawn: Option<&'a str>,
     #[serde(borrow)]
-    pub data: Option<Nested<'a>>,
+    pub data: Option<ProgressData<'a>>,
     #[serde(borrow)]
     pub message: Option<LogMessage<'a>>,
     #[serde(borrow, alias = "tool_use_result")]
@@ -84,7 +84,7 @@ pub struct Record<'a> {
 /// An entry of a workflow's progress in stream-json.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct WorkflowStep {
+pub struct WorkflowAgent {
     /// An agent has none while it is queued.
     pub agent_id: Option<CompactString>,
     pub agent_type: Option<CompactString>,
@@ -99,7 +99,7 @@ pub struct WorkflowStep {
 /// What a tool's result says of how long it ran.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Timing {
+struct ToolTiming {
     #[serde(alias = "totalDurationMs")]
     duration_ms: Option<f64>,
     duration_seconds: Option<f64>,
@@ -107,7 +107,7 @@ struct Timing {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Nested<'a> {
+pub struct ProgressData<'a> {
     #[serde(rename = "type")]
     pub kind: Option<&'a str>,
     pub elapsed_time_seconds: Option<f64>,
@@ -170,7 +170,7 @@ pub struct LogBlock<'a> {
 /// What is said of a subagent by the input of its spawn, by the spawn's result or by its `.meta.json`.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct About {
+pub struct SubagentMeta {
     pub agent_id: Option<CompactString>,
     pub tool_use_id: Option<CompactString>,
     pub parent_agent_id: Option<CompactString>,
@@ -251,16 +251,16 @@ impl<'a> Record<'a> {
     }
 
     /// What a tool's result says of the subagent, teammate or workflow that it started, if it started one.
-    pub fn hand_back(&self) -> Option<About> {
-        static SIGNS: LazyLock<Regex> =
+    pub fn handback(&self) -> Option<SubagentMeta> {
+        static MARKERS: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r#""(?:agentId|teammate_spawned|local_workflow)""#).expect("a valid pattern"));
         let result = self.tool_use_result.as_ref()?.as_raw_str();
-        SIGNS.is_match(result).then(|| serde_json::from_str(result).ok())?
+        MARKERS.is_match(result).then(|| serde_json::from_str(result).ok())?
     }
 
     /// How long a tool ran, if its result says.
     pub fn ran_ms(&self) -> Option<i64> {
-        let timing: Timing = serde_json::from_str(self.tool_use_result.as_ref()?.as_raw_str()).ok()?;
+        let timing: ToolTiming = serde_json::from_str(self.tool_use_result.as_ref()?.as_raw_str()).ok()?;
         timing.duration_ms.or(timing.duration_seconds.map(|seconds| seconds * 1000.0)).map(|ms| ms.max(0.0) as i64)
     }
 }

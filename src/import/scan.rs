@@ -9,10 +9,10 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 use serde::de::IgnoredAny;
 
-use super::facts::{Conversation, Mention, WORKFLOW_AGENT};
-use super::follow::LogReader;
+use super::conversation::{Conversation, SubagentInfo, WORKFLOW_AGENT};
 use super::lines;
-use super::record::{About, Record};
+use super::reader::LogReader;
+use super::record::{Record, SubagentMeta};
 use super::split::{JsonPiece, Splitter};
 
 /// How many of a file's damaged lines are named.
@@ -61,7 +61,7 @@ impl Scan {
         let mut number = 0;
         let take = |line: &str, ended: bool| {
             number += 1;
-            if !sessions.take_line(line, ended, name) {
+            if !sessions.read_line(line, ended, name) {
                 damage.add(number);
             }
         };
@@ -74,13 +74,13 @@ impl Scan {
             damage.add(number);
         }
         let damage = (damage.count > 0).then_some(damage);
-        let mut conversations: Vec<_> = sessions.followers.into_values().map(LogReader::finish).collect();
+        let mut conversations: Vec<_> = sessions.readers.into_values().map(LogReader::finish).collect();
         conversations.shrink_to_fit();
         if let Some(damage) = &damage {
             for conversation in &mut conversations {
                 conversation.damage.push(damage.to_string());
                 // Whoever speaks in this file may have lost a call.
-                conversation.sightings.iter_mut().for_each(|call| call.is_final = false);
+                conversation.unkeyed_calls.iter_mut().for_each(|call| call.is_final = false);
             }
         }
         Ok(Self { name: name.to_owned(), conversations, damage })
@@ -91,16 +91,16 @@ impl Scan {
     }
 
     pub fn is_of_subagent(&self) -> bool {
-        self.conversations.last().is_some_and(|last| !last.transcribed && last.log.is_none())
+        self.conversations.last().is_some_and(|last| !last.has_transcript && last.log.is_none())
     }
 
     /// Adds what the `.meta.json` beside a subagent's file says, and the workflow run in whose folder it lies.
-    pub fn describe_subagent(&mut self, mut meta: About, workflow: Option<&str>) {
+    pub fn describe_subagent(&mut self, mut meta: SubagentMeta, workflow: Option<&str>) {
         meta.agent_type = meta.agent_type.or(workflow.map(|_| WORKFLOW_AGENT.into()));
         for conversation in &mut self.conversations {
-            if let Some(own) = conversation.mentions.iter().find(|mention| mention.filed) {
+            if let Some(own) = conversation.subagent_infos.iter().find(|info| info.has_own_lines) {
                 let (id, workflow) = (own.id.clone(), workflow.map(CompactString::new));
-                conversation.mentions.push(Mention { id, workflow, ..Mention::from(&meta) });
+                conversation.subagent_infos.push(SubagentInfo { id, workflow, ..SubagentInfo::from(&meta) });
             }
         }
     }
@@ -109,46 +109,49 @@ impl Scan {
 /// A file can hold several conversations: a resumed one's history, or what follows `/clear`.
 #[derive(Default)]
 struct Sessions {
-    followers: IndexMap<CompactString, LogReader, FxBuildHasher>,
+    readers: IndexMap<CompactString, LogReader, FxBuildHasher>,
     current: usize,
     splitter: Splitter,
 }
 
 impl Sessions {
     /// Takes the records of a line, and tells whether it is sound.
-    fn take_line(&mut self, line: &str, ended: bool, file: &str) -> bool {
-        let mut is_sound = true;
+    fn read_line(&mut self, line: &str, ended: bool, file: &str) -> bool {
+        let mut is_valid = true;
         // No line inside a pretty-printed record begins like a compact one.
         if self.splitter.open_bytes() > 0
             && (line.starts_with("{\"") || self.splitter.open_bytes() > lines::MAX_LINE_MEBIBYTES << 20)
         {
             self.splitter.reset();
-            is_sound = false;
+            is_valid = false;
         }
         let line = line.trim_ascii();
         if self.splitter.open_bytes() == 0 && line.starts_with('{') {
             match Record::parse(line) {
-                Ok(record) => return self.take(&record, line, file).is_ok() && is_sound,
+                Ok(record) => return self.dispatch(&record, line, file).is_ok() && is_valid,
                 Err(error) if error.is_data() && serde_json::from_str::<IgnoredAny>(line).is_ok() => return false,
                 Err(_) => {}
             }
         }
-        let (pieces, is_torn) = self.splitter.push(line);
+        let (pieces, is_truncated) = self.splitter.push(line);
         for piece in pieces {
-            is_sound &= matches!(piece, JsonPiece::Record(text) if self.take_text(&text, file));
+            is_valid &= matches!(piece, JsonPiece::Record(text) if self.read_record(&text, file));
         }
         // After a crash, the next record is appended to the torn one.
-        let appended = is_torn.then(|| RECORD_STARTS.iter().filter_map(|start| line.rfind(start)).filter(|at| *at > 0));
-        let is_salvaged = appended.into_iter().flatten().any(|at| self.take_text(&line[at..], file));
-        let being_written = !ended && !is_salvaged;
-        is_sound && (!is_torn || being_written)
+        let appended =
+            is_truncated.then(|| RECORD_STARTS.iter().filter_map(|start| line.rfind(start)).filter(|at| *at > 0));
+        let is_recovered = appended.into_iter().flatten().any(|at| self.read_record(&line[at..], file));
+        let being_written = !ended && !is_recovered;
+        is_valid && (!is_truncated || being_written)
     }
 
-    fn take_text(&mut self, text: &str, file: &str) -> bool {
-        Record::parse(text).and_then(|record| self.take(&record, text, file)).is_ok()
+    fn read_record(&mut self, text: &str, file: &str) -> bool {
+        Record::parse(text).and_then(|record| self.dispatch(&record, text, file)).is_ok()
     }
-    fn take(&mut self, record: &Record, line: &str, file: &str) -> serde_json::Result<()> {
-        let current = self.followers.get_index(self.current).map(|(session, _)| session.as_str());
+
+    /// Passes a record to the reader of its conversation.
+    fn dispatch(&mut self, record: &Record, line: &str, file: &str) -> serde_json::Result<()> {
+        let current = self.readers.get_index(self.current).map(|(session, _)| session.as_str());
         let is_call = record.kind == "assistant" && record.message.is_some();
         let opens_fork = record.kind == "fork-context-ref";
         let named = record.session_id.or(record.stream_session).or(record.parent_session_id.filter(|_| opens_fork));
@@ -156,10 +159,10 @@ impl Sessions {
         let Some(session) = session.filter(|_| !record.kind.is_empty()) else { return Ok(()) };
         if current != Some(session) {
             let session = CompactString::new(session);
-            let entry = self.followers.entry(session.clone());
+            let entry = self.readers.entry(session.clone());
             self.current = entry.index();
             entry.or_insert_with(|| LogReader::new(session, file));
         }
-        self.followers[self.current].take(record, line, file)
+        self.readers[self.current].read(record, line, file)
     }
 }

@@ -56,13 +56,13 @@ impl Splitter {
         }
         // Only a brace that ends its line opens a pretty-printed record, so a torn line never takes the next with it.
         let continues = !in_string && (!self.open.is_empty() || &line[start..] == "{");
-        let is_torn = self.depth > 0 && !continues;
-        if is_torn {
+        let is_truncated = self.depth > 0 && !continues;
+        if is_truncated {
             self.reset();
         } else if self.depth > 0 {
             self.open.push_str(&line[start..]);
         }
-        (pieces, is_torn)
+        (pieces, is_truncated)
     }
 }
 
@@ -73,12 +73,12 @@ mod tests {
     fn split(text: &str) -> Vec<String> {
         let (mut splitter, mut found) = (Splitter::default(), Vec::new());
         for line in text.lines() {
-            let (pieces, is_torn) = splitter.push(line.trim());
+            let (pieces, is_truncated) = splitter.push(line.trim());
             found.extend(pieces.into_iter().map(|piece| match piece {
                 JsonPiece::Record(record) => record,
                 JsonPiece::Broken => "broken".to_owned(),
             }));
-            found.extend(is_torn.then(|| "torn".to_owned()));
+            found.extend(is_truncated.then(|| "torn".to_owned()));
         }
         found
     }

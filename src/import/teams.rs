@@ -3,19 +3,20 @@
 use compact_str::CompactString;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::facts::{Conversation, Mention, Time, Who};
+use super::conversation::{AgentRef, Conversation, SubagentInfo};
+use super::time::Time;
 use super::totals::Totals;
 
 /// Makes each teammate that ran in a process of its own a subagent of the conversation that spawned it.
-pub fn adopt_teammates(all: &mut Vec<Conversation>) {
+pub fn attach_teammates(all: &mut Vec<Conversation>) {
     if all.iter().all(|one| one.member.is_none()) {
         return;
     }
     let mut spawns: FxHashMap<_, Vec<_>> = FxHashMap::default();
     for (lead, one) in all.iter().enumerate() {
-        for mention in &one.mentions {
-            if let (Some(team), Some(name), Some(tool)) = (&mention.team, &mention.name, &mention.tool) {
-                spawns.entry((team.clone(), name.clone())).or_default().push((mention.started, (lead, tool.clone())));
+        for info in &one.subagent_infos {
+            if let (Some(team), Some(name), Some(tool)) = (&info.team, &info.name, &info.tool) {
+                spawns.entry((team.clone(), name.clone())).or_default().push((info.started, (lead, tool.clone())));
             }
         }
     }
@@ -25,7 +26,7 @@ pub fn adopt_teammates(all: &mut Vec<Conversation>) {
         let older = candidates.filter(|(_, (lead, _))| *lead < index).map(|(at, spawn)| (*at, spawn));
         if let Some((lead, tool)) = latest_before(all[index].opened, older) {
             let teammate = into_subagent(std::mem::take(&mut all[index]), tool.clone());
-            all[*lead].absorb(teammate);
+            all[*lead].merge(teammate);
         }
     }
     all.retain(|one| one.active || !one.damage.is_empty());
@@ -46,48 +47,60 @@ fn into_subagent(mut own: Conversation, tool: CompactString) -> Conversation {
     for call in own.calls.values_mut() {
         call.own_process = true;
     }
-    let speakers =
-        own.calls.values_mut().map(|call| &mut call.who).chain(own.compactions.iter_mut().map(|(who, _)| who));
-    for who in speakers.filter(|who| **who == Who::Lead) {
-        *who = Who::Id(id.clone());
+    let agent_refs = own
+        .calls
+        .values_mut()
+        .map(|call| &mut call.agent_ref)
+        .chain(own.compactions.iter_mut().map(|(agent_ref, _)| agent_ref));
+    for agent_ref in agent_refs.filter(|agent_ref| **agent_ref == AgentRef::Lead) {
+        *agent_ref = AgentRef::Id(id.clone());
     }
     let (id, tool) = (Some(id), Some(tool));
-    own.mentions.push(Mention { id, tool, started: own.opened, filed: true, ..Mention::default() });
-    own.tallies.clear();
-    Conversation { title: None, version: None, log: None, transcribed: false, unfinished: false, ..own }
+    own.subagent_infos.push(SubagentInfo {
+        id,
+        tool,
+        started: own.opened,
+        has_own_lines: true,
+        ..SubagentInfo::default()
+    });
+    own.results.clear();
+    Conversation { title: None, version: None, log: None, has_transcript: false, unfinished: false, ..own }
 }
 
 /// Links the files of teammates that ran in the lead's process to their spawns. One teammate can have several files.
-pub fn link_teammates(facts: &mut Conversation) {
-    let named = |mention: &Mention| Some((mention.name.clone()?, mention.tool.clone()?, mention.started));
-    let spawns: Vec<_> = facts.mentions.iter().filter(|mention| mention.requested).filter_map(named).collect();
+pub fn link_teammates(conversation: &mut Conversation) {
+    let named = |info: &SubagentInfo| Some((info.name.clone()?, info.tool.clone()?, info.started));
+    let spawns: Vec<_> = conversation.subagent_infos.iter().filter(|info| info.requested).filter_map(named).collect();
     if spawns.is_empty() {
         return;
     }
-    let links = || facts.mentions.iter().filter_map(|mention| mention.tool.as_ref().zip(mention.id.as_ref()));
+    let links = || conversation.subagent_infos.iter().filter_map(|info| info.tool.as_ref().zip(info.id.as_ref()));
     let linked: FxHashSet<_> = links().map(|(_, id)| id).collect();
     let names: FxHashMap<_, _> =
-        facts.mentions.iter().filter_map(|mention| mention.id.as_ref().zip(mention.name.as_ref())).collect();
+        conversation.subagent_infos.iter().filter_map(|info| info.id.as_ref().zip(info.name.as_ref())).collect();
     let mut ids: FxHashMap<_, _> = links().map(|(tool, id)| (tool.clone(), id.clone())).collect();
     let (mut found, mut renamed) = (Vec::new(), FxHashMap::default());
-    for file in facts.mentions.iter().filter(|mention| mention.filed) {
+    for file in conversation.subagent_infos.iter().filter(|info| info.has_own_lines) {
         let Some(id) = file.id.as_ref().filter(|id| !linked.contains(id)) else { continue };
         // The id is `aNAME-HEX`, which tells the name where the `.meta.json` is missing.
         let name = names.get(id).map(|name| name.as_str()).or_else(|| Some(id.strip_prefix('a')?.rsplit_once('-')?.0));
-        let failed = |tool| facts.returns.get(tool).is_some_and(|returned| returned.outcome.is_error());
+        let failed = |tool| conversation.tool_results.get(tool).is_some_and(|returned| returned.outcome.is_error());
         let of_name = spawns.iter().filter(|(asked, tool, _)| Some(asked.as_str()) == name && !failed(tool));
         let Some(tool) = latest_before(file.started, of_name.map(|(_, tool, at)| (*at, tool))) else { continue };
         let first = ids.entry(tool.clone()).or_insert_with(|| id.clone());
         renamed.insert(id.clone(), first.clone());
-        found.push(Mention { id: Some(first.clone()), tool: Some(tool.clone()), ..Mention::default() });
+        found.push(SubagentInfo { id: Some(first.clone()), tool: Some(tool.clone()), ..SubagentInfo::default() });
     }
-    let speakers =
-        facts.calls.values_mut().map(|call| &mut call.who).chain(facts.compactions.iter_mut().map(|(who, _)| who));
-    let spoken = speakers.filter_map(|who| if let Who::Id(id) = who { Some(id) } else { None });
-    for id in spoken.chain(facts.mentions.iter_mut().filter_map(|mention| mention.id.as_mut())) {
+    let agent_refs = conversation
+        .calls
+        .values_mut()
+        .map(|call| &mut call.agent_ref)
+        .chain(conversation.compactions.iter_mut().map(|(agent_ref, _)| agent_ref));
+    let ids = agent_refs.filter_map(|agent_ref| if let AgentRef::Id(id) = agent_ref { Some(id) } else { None });
+    for id in ids.chain(conversation.subagent_infos.iter_mut().filter_map(|info| info.id.as_mut())) {
         if let Some(first) = renamed.get(id) {
             *id = first.clone();
         }
     }
-    facts.mentions.append(&mut found);
+    conversation.subagent_infos.append(&mut found);
 }

@@ -15,7 +15,7 @@ use crate::pricing::{canonical_model, is_regional};
 const ERROR_CHARACTERS: usize = 200;
 
 /// A result message.
-pub struct Tally {
+pub struct LoggedResult {
     pub result: TurnResult,
     pub at: Option<i64>,
     pub duration_ms: u64,
@@ -23,13 +23,13 @@ pub struct Tally {
     pub lead: Charge,
     pub totals: Totals,
     /// What the totals have grown by since the last result, where the CLI says so.
-    pub grown: Option<Totals>,
+    pub since_last_result: Option<Totals>,
 }
 
 /// Tokens by model, and what the CLI makes of them.
 #[derive(Clone, Default)]
 pub struct Totals {
-    pub models: BTreeMap<CompactString, Sum>,
+    pub models: BTreeMap<CompactString, ModelTotals>,
     pub usd: Option<Decimal>,
     /// The regional ids among the names that `models` was made from.
     pub regional: Vec<CompactString>,
@@ -38,7 +38,7 @@ pub struct Totals {
 /// Older totals do not tell cache writes apart by their lifetime.
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(default)]
-pub struct Sum {
+pub struct ModelTotals {
     #[serde(rename = "inputTokens")]
     pub input: u64,
     #[serde(rename = "outputTokens")]
@@ -53,18 +53,18 @@ pub struct Sum {
     pub searches: u64,
 }
 
-type ModelUsage = BTreeMap<CompactString, Sum>;
+type ModelUsage = BTreeMap<CompactString, ModelTotals>;
 
 /// A transcript's `cost-state` record.
 #[derive(Deserialize)]
-pub struct State {
+pub struct CostState {
     #[serde(rename = "totalCostUSD")]
     usd: f64,
     #[serde(default, rename = "modelUsage")]
     models: ModelUsage,
 }
 
-impl Sum {
+impl ModelTotals {
     pub fn of(charge: &Charge) -> Self {
         let tokens @ Tokens { input, output, cache_read: read, cache_write_1h, .. } = charge.tokens;
         let (written, searches) = (tokens.cache_write(), charge.web_searches);
@@ -88,35 +88,35 @@ impl Sum {
 }
 
 impl Totals {
-    pub fn of_state(state: State) -> Self {
+    pub fn of_state(state: CostState) -> Self {
         Self { usd: client_usd(state.usd), ..Self::from_iter(state.models) }
     }
 
     pub fn of_charges<'a>(charges: impl Iterator<Item = &'a Charge>) -> Self {
-        charges.map(|charge| (charge.model.clone(), Sum::of(charge))).collect()
+        charges.map(|charge| (charge.model.clone(), ModelTotals::of(charge))).collect()
     }
 
     /// What these totals hold and `other` does not.
-    pub fn beyond(&self, other: &Self) -> Self {
-        let rest = |(model, sum): (&CompactString, &Sum)| {
+    pub fn minus(&self, other: &Self) -> Self {
+        let rest = |(model, sum): (&CompactString, &ModelTotals)| {
             (model.clone(), other.models.get(model).map_or(*sum, |other| sum.zip(*other, u64::saturating_sub)))
         };
         Self { models: self.models.iter().map(rest).filter(|(_, sum)| !sum.is_empty()).collect(), ..Self::default() }
     }
 
     pub fn covers(&self, other: &Self) -> bool {
-        other.beyond(self).models.is_empty()
+        other.minus(self).models.is_empty()
     }
 
     /// The counts of all models together.
     pub fn counts(&self) -> [u64; 4] {
-        let all = self.models.values().fold(Sum::default(), |all, sum| all.zip(*sum, u64::saturating_add));
+        let all = self.models.values().fold(ModelTotals::default(), |all, sum| all.zip(*sum, u64::saturating_add));
         [all.input, all.output, all.read, all.written]
     }
 }
 
-impl FromIterator<(CompactString, Sum)> for Totals {
-    fn from_iter<I: IntoIterator<Item = (CompactString, Sum)>>(sums: I) -> Self {
+impl FromIterator<(CompactString, ModelTotals)> for Totals {
+    fn from_iter<I: IntoIterator<Item = (CompactString, ModelTotals)>>(sums: I) -> Self {
         let (mut models, mut regional) = (ModelUsage::new(), Vec::new());
         for (model, sum) in sums {
             if is_regional(&model) && !regional.contains(&model) {
@@ -129,7 +129,7 @@ impl FromIterator<(CompactString, Sum)> for Totals {
     }
 }
 
-impl Tally {
+impl LoggedResult {
     pub fn of(line: &Value, result: TurnResult, at: Option<i64>) -> serde_json::Result<Self> {
         let totals = |field: &str| Ok(Option::<ModelUsage>::deserialize(&line[field])?.map(Totals::from_iter));
         let usage = Option::<Usage>::deserialize(&line["usage"])?.unwrap_or_default();
@@ -140,7 +140,7 @@ impl Tally {
             // `iterations` here are those of the turn's last call alone.
             lead: Charge { tokens: usage.tokens(), ..usage.charges("").swap_remove(0) },
             totals: Totals { usd: result.total_cost_usd, ..totals("modelUsage")?.unwrap_or_default() },
-            grown: totals("model_usage_since_last_result")?,
+            since_last_result: totals("model_usage_since_last_result")?,
             result: TurnResult { text: result.text.chars().take(kept).collect(), ..result },
         })
     }
@@ -157,34 +157,38 @@ impl Tally {
 }
 
 /// What a conversation's result messages add up to.
-pub struct Spent {
+pub struct RunningTotal {
     pub totals: Totals,
     /// Whether the totals began above zero, where the log says.
     pub carried_over: Option<bool>,
 }
 
 /// Totals run on through a process, and in newer versions through a resume. In older ones a resume starts anew.
-pub fn spent<'a>(tallies: impl Iterator<Item = &'a Tally>) -> Spent {
-    let mut stretches: Vec<(&Tally, &Tally)> = Vec::new();
+pub fn running_total<'a>(results: impl Iterator<Item = &'a LoggedResult>) -> RunningTotal {
+    let mut processes: Vec<(&LoggedResult, &LoggedResult)> = Vec::new();
     let mut lead_output = 0_u64;
-    for tally in tallies {
-        lead_output = lead_output.saturating_add(tally.lead.tokens.output);
-        let runs_on =
-            |last: &Tally| tally.totals.covers(&last.totals) && tally.result.total_output_tokens >= Some(lead_output);
-        match stretches.last_mut() {
+    for turn_result in results {
+        lead_output = lead_output.saturating_add(turn_result.lead.tokens.output);
+        let runs_on = |last: &LoggedResult| {
+            turn_result.totals.covers(&last.totals) && turn_result.result.total_output_tokens >= Some(lead_output)
+        };
+        match processes.last_mut() {
             // A process that fails at its start reports nothing at all.
-            Some(_) if tally.totals.models.is_empty() && tally.totals.usd.is_none_or(|usd| usd.is_zero()) => {}
-            Some((_, last)) if runs_on(last) || last.totals.models.is_empty() => *last = tally,
+            Some(_)
+                if turn_result.totals.models.is_empty() && turn_result.totals.usd.is_none_or(|usd| usd.is_zero()) => {}
+            Some((_, last)) if runs_on(last) || last.totals.models.is_empty() => *last = turn_result,
             _ => {
-                stretches.push((tally, tally));
-                lead_output = tally.lead.tokens.output;
+                processes.push((turn_result, turn_result));
+                lead_output = turn_result.lead.tokens.output;
             }
         }
     }
-    let before = |first: &Tally| first.grown.as_ref().map(|grown| first.totals.beyond(grown));
-    let grown =
-        stretches.iter().flat_map(|(first, last)| last.totals.beyond(&before(first).unwrap_or_default()).models);
-    let usd = stretches.iter().filter_map(|(_, last)| last.totals.usd).reduce(Decimal::saturating_add);
-    let carried_over = stretches.first().and_then(|(first, _)| Some(!before(first)?.models.is_empty()));
-    Spent { totals: Totals { usd, ..grown.collect() }, carried_over }
+    let before = |first: &LoggedResult| {
+        first.since_last_result.as_ref().map(|since_last_result| first.totals.minus(since_last_result))
+    };
+    let since_last_result =
+        processes.iter().flat_map(|(first, last)| last.totals.minus(&before(first).unwrap_or_default()).models);
+    let usd = processes.iter().filter_map(|(_, last)| last.totals.usd).reduce(Decimal::saturating_add);
+    let carried_over = processes.first().and_then(|(first, _)| Some(!before(first)?.models.is_empty()));
+    RunningTotal { totals: Totals { usd, ..since_last_result.collect() }, carried_over }
 }

@@ -7,8 +7,9 @@ use std::ops::Range;
 use compact_str::CompactString;
 use rustc_hash::FxHashMap;
 
-use super::facts::{Asked, Conversation, Returned, Seen, Time, Who};
-use super::roster::SubagentIndex;
+use super::conversation::{AgentRef, Conversation, LoggedCall, ToolResult, ToolUse};
+use super::subagents::SubagentIndex;
+use super::time::Time;
 use crate::api::{Outcome, is_agent_tool};
 
 /// A tool that comes back sooner is taken to have waited for nobody. In 268 unattended runs, no quick tool took 8 s.
@@ -16,7 +17,7 @@ pub const SHORTEST_WAIT_MS: i64 = 10_000;
 /// The longest that the CLI lets a command run, unless it is configured otherwise.
 const LONGEST_COMMAND_MS: i64 = 600_000;
 /// From this length on, a tool's time is pointed out if a wait can be hidden in it.
-const DOUBTFUL_MS: i64 = 60_000;
+const SLOW_TOOL_MS: i64 = 60_000;
 /// Tools that do nothing but wait for an answer.
 const QUESTIONS: [&str; 2] = ["AskUserQuestion", "ExitPlanMode"];
 /// Tools that end at once when they are allowed to run.
@@ -47,19 +48,19 @@ pub struct Waits {
     /// When each tool that had to wait could begin.
     pub released: FxHashMap<CompactString, i64>,
     /// A slow tool may have waited as well, and nothing tells for how long.
-    pub doubtful: bool,
+    pub may_hide_a_wait: bool,
 }
 
 impl Waits {
-    /// `calls` are in order of time, and name agents by their keys in `roster`.
-    pub fn of(calls: &[Seen], roster: &SubagentIndex, facts: &Conversation) -> Self {
+    /// `calls` are in order of time, and name agents by their keys in `subagents`.
+    pub fn of(calls: &[LoggedCall], subagents: &SubagentIndex, conversation: &Conversation) -> Self {
         let mut waits = Self::default();
         let (mut waiting, mut busy) = (Vec::new(), Vec::new());
         // By its spawn, when each subagent that has lines made its first call.
         let mut first_calls: FxHashMap<&CompactString, i64> = FxHashMap::default();
         for call in calls {
-            if let (Who::Id(id), Some(sent)) = (&call.who, call.sent)
-                && let Some(spawn) = roster.get(id).and_then(|agent| agent.tool.as_ref())
+            if let (AgentRef::Id(id), Some(sent)) = (&call.agent_ref, call.sent)
+                && let Some(spawn) = subagents.get(id).and_then(|agent| agent.tool.as_ref())
             {
                 first_calls.entry(spawn).or_insert(sent);
             }
@@ -67,23 +68,25 @@ impl Waits {
         let mut busy_until = None;
         for call in calls {
             let (Some(sent), Some(last)) = (call.sent, call.last) else { continue };
-            if let (Some(since), Some(woken), Who::Lead) = (busy_until, call.trigger.woken, &call.who) {
+            if let (Some(since), Some(woken), AgentRef::Lead) = (busy_until, call.trigger.woken, &call.agent_ref) {
                 waits.idle.push(since..woken.min(sent));
             }
             busy_until = busy_until.max(Some(last.max(sent)));
             busy.push(sent..last);
-            let returns = || call.tools.iter().filter_map(|tool| Some((tool, facts.returns.get(&tool.id)?)));
-            for (tool, returned) in returns() {
+            let tool_results =
+                || call.tools.iter().filter_map(|tool| Some((tool, conversation.tool_results.get(&tool.id)?)));
+            for (tool, returned) in tool_results() {
                 let (Some(asked), Some(end)) = (tool.at, returned.at) else { continue };
                 let mut start = asked;
                 if end - asked >= SHORTEST_WAIT_MS && call.is_dated {
                     // A tool can be queued behind the rest of its response, and behind the tools that end before it.
-                    let before = returns().filter_map(|(_, other)| other.at).chain([last]).filter(|at| *at < end);
+                    let before = tool_results().filter_map(|(_, other)| other.at).chain([last]).filter(|at| *at < end);
                     start = before.fold(asked, i64::max);
-                    let began = began(tool, returned, call, facts).or_else(|| first_calls.get(&tool.id).copied());
+                    let began =
+                        began(tool, returned, call, conversation).or_else(|| first_calls.get(&tool.id).copied());
                     let timeout = (tool.name == "Bash")
                         .then(|| end.saturating_sub(tool.timeout_ms.unwrap_or(LONGEST_COMMAND_MS)));
-                    waits.doubtful |= began.is_none() && end - start >= DOUBTFUL_MS;
+                    waits.may_hide_a_wait |= began.is_none() && end - start >= SLOW_TOOL_MS;
                     let released = began.or(timeout).unwrap_or(start).min(end);
                     if released.saturating_sub(start) >= SHORTEST_WAIT_MS {
                         waiting.push(start..released);
@@ -117,7 +120,7 @@ impl Waits {
 }
 
 /// When a tool that came back late began to run, where anything tells.
-fn began(tool: &Asked, returned: &Returned, call: &Seen, facts: &Conversation) -> Time {
+fn began(tool: &ToolUse, returned: &ToolResult, call: &LoggedCall, conversation: &Conversation) -> Time {
     let name = tool.name.as_str();
     if QUESTIONS.contains(&name) || returned.declined && !is_agent_tool(name) {
         return returned.at;
@@ -127,9 +130,9 @@ fn began(tool: &Asked, returned: &Returned, call: &Seen, facts: &Conversation) -
     }
     let timed = returned.at.zip(returned.ran_ms).map(|(end, ms)| end.saturating_sub(ms));
     // Versions that log a command's progress do so for each of the lead's that runs for more than a few seconds.
-    let is_quick_command = name == "Bash" && call.who == Who::Lead && facts.logs_commands;
+    let is_quick_command = name == "Bash" && call.agent_ref == AgentRef::Lead && conversation.logs_commands;
     let is_quick = QUICK.contains(&name) || is_quick_command || returned.outcome == Outcome::Launched;
-    timed.or(facts.progress.get(&tool.id).copied()).or(returned.at.filter(|_| is_quick))
+    timed.or(conversation.progress.get(&tool.id).copied()).or(returned.at.filter(|_| is_quick))
 }
 
 fn union(mut spans: Vec<Span>) -> Vec<Span> {

@@ -7,22 +7,16 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::next_request::Trigger;
 use super::text_size::{ResponseBytes, TokenRatios};
-use super::totals::{Tally, Totals};
+use super::time::{Time, earliest};
+use super::totals::{LoggedResult, Totals};
 use crate::api::{Charges, Outcome, Refusal, Tokens, Usage};
 
 /// The type of an agent that a workflow starts without naming one.
 pub const WORKFLOW_AGENT: &str = "workflow-subagent";
 
-/// Milliseconds since 1970, where a log gives them.
-pub type Time = Option<i64>;
-
-pub fn earliest(one: Time, other: Time) -> Time {
-    one.into_iter().chain(other).min()
-}
-
 /// An agent, as a line names it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Who {
+pub enum AgentRef {
     #[default]
     Lead,
     Id(CompactString),
@@ -43,7 +37,7 @@ pub struct Conversation {
     /// The name of the stream-json log that it is in.
     pub log: Option<String>,
     /// Whether the lead's own transcript was read.
-    pub transcribed: bool,
+    pub has_transcript: bool,
     /// Whether it holds more than bookkeeping.
     pub active: bool,
     pub version: Option<CompactString>,
@@ -54,13 +48,13 @@ pub struct Conversation {
     pub first: Time,
     pub last: Time,
     /// The calls of one file, until their ids have been checked against those of all files.
-    pub sightings: Vec<Seen>,
+    pub unkeyed_calls: Vec<LoggedCall>,
     /// By a key that is the same for one call in any file.
-    pub calls: IndexMap<u64, Seen, FxBuildHasher>,
+    pub calls: IndexMap<u64, LoggedCall, FxBuildHasher>,
     /// The calls that it repeats from another conversation, where they count.
-    pub inherited: Vec<Seen>,
+    pub inherited: Vec<LoggedCall>,
     /// By the id of the tool call.
-    pub returns: FxHashMap<CompactString, Returned>,
+    pub tool_results: FxHashMap<CompactString, ToolResult>,
     /// When a tool began to run, where a progress record says.
     pub progress: FxHashMap<CompactString, i64>,
     /// Its version logs the progress of commands.
@@ -69,15 +63,15 @@ pub struct Conversation {
     pub workflows: Vec<(CompactString, CompactString)>,
     /// When the notification of each background task's end was queued, by the task's id.
     pub task_ends: FxHashMap<CompactString, i64>,
-    pub mentions: Vec<Mention>,
-    pub hand_backs: Vec<HandBack>,
+    pub subagent_infos: Vec<SubagentInfo>,
+    pub handbacks: Vec<Handback>,
     /// The result messages, by the hash of their id.
-    pub tallies: IndexMap<u64, Tally, FxBuildHasher>,
+    pub results: IndexMap<u64, LoggedResult, FxBuildHasher>,
     /// Work went on after the last result message of a log.
     pub unfinished: bool,
     /// The highest `cost-state` of its transcript.
     pub state: Option<Totals>,
-    pub compactions: Vec<(Who, Time)>,
+    pub compactions: Vec<(AgentRef, Time)>,
     /// When a response was refused and left no line.
     pub unlogged_refusals: Vec<Time>,
     /// The regional ids under which the CLI asked for models.
@@ -92,9 +86,9 @@ pub struct Conversation {
 
 /// A call, from all the lines that repeat it.
 #[derive(Default)]
-pub struct Seen {
+pub struct LoggedCall {
     pub id: CallId,
-    pub who: Who,
+    pub agent_ref: AgentRef,
     pub model: CompactString,
     /// Empty if no line has its usage.
     pub charges: Charges,
@@ -112,7 +106,7 @@ pub struct Seen {
     pub sent: Time,
     pub first: Time,
     pub last: Time,
-    pub tools: Vec<Asked>,
+    pub tools: Vec<ToolUse>,
     /// Its lines have times of their own, which those of older stream-json lack.
     pub is_dated: bool,
     /// Its declined attempts, each with whether the log has kept its category.
@@ -135,7 +129,7 @@ pub struct CallId {
 }
 
 /// A tool's result.
-pub struct Returned {
+pub struct ToolResult {
     pub at: Time,
     pub outcome: Outcome,
     /// How long the tool ran, where it was slow and its result says.
@@ -149,7 +143,7 @@ pub struct Returned {
     pub bytes: Option<u64>,
 }
 
-pub struct Asked {
+pub struct ToolUse {
     pub id: CompactString,
     pub name: CompactString,
     pub at: Time,
@@ -160,7 +154,7 @@ pub struct Asked {
 
 /// What one line says of a subagent.
 #[derive(Clone, Default)]
-pub struct Mention {
+pub struct SubagentInfo {
     pub id: Option<CompactString>,
     /// The tool call that started or resumed it.
     pub tool: Option<CompactString>,
@@ -177,20 +171,20 @@ pub struct Mention {
     pub ended: Time,
     pub failed: bool,
     /// The line is its own.
-    pub filed: bool,
+    pub has_own_lines: bool,
     /// The line only asks for it, and the client can refuse.
     pub requested: bool,
 }
 
 /// The last call of a foreground subagent, which stream-json has no line for.
-pub struct HandBack {
+pub struct Handback {
     pub agent: CompactString,
     pub model: Option<CompactString>,
     pub usage: Usage,
     pub at: Time,
 }
 
-impl Seen {
+impl LoggedCall {
     pub fn tokens(&self) -> Tokens {
         self.charges.iter().map(|charge| charge.tokens).sum()
     }
@@ -209,12 +203,12 @@ impl Seen {
         if !is_repeat {
             bytes += line.bytes;
         }
-        self.absorb(line);
+        self.merge(line);
         self.bytes = bytes;
     }
 
     /// Takes the counts of another line of the same call, if they are further on.
-    pub fn recount(&mut self, other: &mut Self) {
+    pub fn take_better_counts(&mut self, other: &mut Self) {
         let progress = |call: &Self| (call.tokens().output, call.is_final, call.tokens().prompt());
         if progress(other) > progress(self) {
             (self.charges, self.is_final) = (std::mem::take(&mut other.charges), other.is_final);
@@ -223,8 +217,8 @@ impl Seen {
     }
 
     /// Merges another copy of the same call.
-    pub fn absorb(&mut self, mut other: Self) {
-        self.recount(&mut other);
+    pub fn merge(&mut self, mut other: Self) {
+        self.take_better_counts(&mut other);
         self.bytes = self.bytes.max(other.bytes);
         self.thinking_tokens = self.thinking_tokens.max(other.thinking_tokens);
         self.cache_miss_reason = self.cache_miss_reason.take().or(other.cache_miss_reason);
@@ -236,9 +230,9 @@ impl Seen {
         self.id.line = other.id.line;
         self.is_dated |= other.is_dated;
         // A subagent's file can repeat its parent's calls. Of two subagents, the earlier one is read first.
-        if (other.copied, other.who != Who::Lead) < (self.copied, self.who != Who::Lead) {
-            (self.who, self.copied, self.trigger) = (other.who, other.copied, other.trigger);
-        } else if other.who == self.who {
+        if (other.copied, other.agent_ref != AgentRef::Lead) < (self.copied, self.agent_ref != AgentRef::Lead) {
+            (self.agent_ref, self.copied, self.trigger) = (other.agent_ref, other.copied, other.trigger);
+        } else if other.agent_ref == self.agent_ref {
             // Stream-json has no line for a prompt, and the transcript of the same call has.
             self.trigger.after_prompt |= other.trigger.after_prompt;
             self.trigger.compaction = self.trigger.compaction.or(other.trigger.compaction);
@@ -255,20 +249,20 @@ impl Seen {
 }
 
 impl Conversation {
-    pub fn see(&mut self, id: u64, call: Seen) {
+    pub fn add_call(&mut self, id: u64, call: LoggedCall) {
         match self.calls.entry(id) {
-            Entry::Occupied(mut known) => known.get_mut().absorb(call),
+            Entry::Occupied(mut known) => known.get_mut().merge(call),
             Entry::Vacant(place) => drop(place.insert(call)),
         }
     }
 
-    pub fn note_state(&mut self, state: Option<Totals>) {
+    pub fn add_cost_state(&mut self, state: Option<Totals>) {
         self.state = self.state.take().into_iter().chain(state).max_by_key(|state| state.usd);
     }
 
     /// Adds what a later file holds of the same conversation.
-    pub fn absorb(&mut self, other: Self) {
-        if other.transcribed && !self.transcribed {
+    pub fn merge(&mut self, other: Self) {
+        if other.has_transcript && !self.has_transcript {
             (self.file, self.member) = (other.file, other.member);
             self.project = other.project.or(self.project.take());
         } else {
@@ -283,20 +277,20 @@ impl Conversation {
         self.regional_models.extend(other.regional_models);
         self.gaps.extend(other.gaps);
         self.log = self.log.take().or(other.log);
-        self.transcribed |= other.transcribed;
+        self.has_transcript |= other.has_transcript;
         self.active |= other.active;
         self.version = other.version.or(self.version.take());
         self.title = other.title.or(self.title.take());
         self.opened = earliest(self.opened, other.opened);
         self.first = earliest(self.first, other.first);
         self.last = self.last.max(other.last);
-        other.calls.into_iter().for_each(|(id, call)| self.see(id, call));
-        self.returns.extend(other.returns);
-        self.mentions.extend(other.mentions);
-        self.hand_backs.extend(other.hand_backs);
-        self.tallies.extend(other.tallies);
+        other.calls.into_iter().for_each(|(id, call)| self.add_call(id, call));
+        self.tool_results.extend(other.tool_results);
+        self.subagent_infos.extend(other.subagent_infos);
+        self.handbacks.extend(other.handbacks);
+        self.results.extend(other.results);
         self.unfinished |= other.unfinished;
-        self.note_state(other.state);
+        self.add_cost_state(other.state);
         self.compactions.extend(other.compactions);
         self.interruptions.extend(other.interruptions);
         self.damage.extend(other.damage);
