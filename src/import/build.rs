@@ -1,4 +1,4 @@
-//! A conversation as a trial.
+//! Builds a trial from a merged conversation.
 
 use compact_str::CompactString;
 use jiff::Timestamp;
@@ -19,7 +19,7 @@ use crate::trial::{Agent, AgentNames, Call, Count, Ending, Gap, Moment, ResultMe
 /// `None` if nothing of it lies in the period.
 pub fn trial(mut conversation: Conversation, period: &Period) -> Option<Trial> {
     link_teammates(&mut conversation);
-    // A file and its copy, or a log and its transcript, each tell of a compaction.
+    // A file and its copy, or a log and its transcript, each record the same compaction.
     conversation.compactions.sort_by_key(|(_, at)| *at);
     conversation.compactions.dedup();
     let mut calls: Vec<LoggedCall> = std::mem::take(&mut conversation.calls).into_values().collect();
@@ -111,7 +111,7 @@ impl Builder<'_> {
             },
             started: self.start.and_then(|start| Timestamp::from_millisecond(start).ok()),
             ending: error.map_or(Ending::Completed, |last| Ending::Error(last.why())),
-            // Whatever became of a conversation, its money was spent.
+            // A conversation that ended in an error still counts, since it was billed.
             ending_expected: error.is_some(),
             duration_ms: self.ms(end).max(turns),
             idle_ms: end.map_or(0, |end| self.waits.idle_ms(end)),
@@ -189,7 +189,7 @@ impl Builder<'_> {
                     ..ToolCall::default()
                 });
             }
-            // A subagent that is seen only from its parent's side has calls that no line shows.
+            // A subagent that appears only in its parent's file has calls that are not logged.
             let is_counted = call.is_final && subagent.is_none_or(|(_, _, agent)| agent.has_own_lines);
             trial.calls.push(Call {
                 agent: subagent.map_or(0, |(index, ..)| index + 1),

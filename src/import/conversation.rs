@@ -1,4 +1,4 @@
-//! What is kept of a conversation's lines.
+//! The data that is kept from a conversation's log lines. It holds no message text.
 
 use compact_str::CompactString;
 use indexmap::IndexMap;
@@ -14,7 +14,7 @@ use crate::api::{Charges, Outcome, Refusal, Tokens, Usage};
 /// The type of an agent that a workflow starts without naming one.
 pub const WORKFLOW_AGENT: &str = "workflow-subagent";
 
-/// An agent, as a line names it.
+/// How a log line identifies its agent.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub enum AgentRef {
     #[default]
@@ -38,7 +38,7 @@ pub struct Conversation {
     pub log: Option<String>,
     /// Whether the lead's own transcript was read.
     pub has_transcript: bool,
-    /// Whether it holds more than bookkeeping.
+    /// Whether it has any message or result, and not only metadata records.
     pub active: bool,
     pub version: Option<CompactString>,
     pub title: Option<String>,
@@ -80,11 +80,11 @@ pub struct Conversation {
     pub gaps: Vec<&'static str>,
     /// When a call was cut off, which can leave no line of it.
     pub interruptions: Vec<Time>,
-    /// What is to be said of the damaged lines in its files.
+    /// A note for each of its files that has damaged lines.
     pub damage: Vec<String>,
 }
 
-/// A call, from all the lines that repeat it.
+/// One API call, merged from all the lines that repeat it.
 #[derive(Default)]
 pub struct LoggedCall {
     pub id: CallId,
@@ -115,7 +115,7 @@ pub struct LoggedCall {
     pub own_process: bool,
 }
 
-/// What tells a call from others, as hashes.
+/// The hashed ids that identify a call.
 #[derive(Clone, Copy, Default)]
 pub struct CallId {
     pub message: u64,
@@ -136,7 +136,7 @@ pub struct ToolResult {
     pub ran_ms: Option<i64>,
     /// Nothing rules out that the user was asked for permission.
     pub could_wait: bool,
-    /// The user said no.
+    /// The user declined the tool call.
     pub declined: bool,
     /// For an error, whether its text tells that the tool had begun to work.
     pub had_begun: Option<bool>,
@@ -170,9 +170,9 @@ pub struct SubagentInfo {
     pub started: Time,
     pub ended: Time,
     pub failed: bool,
-    /// The line is its own.
+    /// The line was written by the subagent itself.
     pub has_own_lines: bool,
-    /// The line only asks for it, and the client can refuse.
+    /// The line is the spawning tool call, which the CLI can still refuse.
     pub requested: bool,
 }
 
@@ -207,7 +207,7 @@ impl LoggedCall {
         self.bytes = bytes;
     }
 
-    /// Takes the counts of another line of the same call, if they are further on.
+    /// Takes the token counts of another line of the same call, if that was written later in the stream.
     pub fn take_better_counts(&mut self, other: &mut Self) {
         let progress = |call: &Self| (call.tokens().output, call.is_final, call.tokens().prompt());
         if progress(other) > progress(self) {
@@ -252,7 +252,9 @@ impl Conversation {
     pub fn add_call(&mut self, id: u64, call: LoggedCall) {
         match self.calls.entry(id) {
             Entry::Occupied(mut known) => known.get_mut().merge(call),
-            Entry::Vacant(place) => drop(place.insert(call)),
+            Entry::Vacant(entry) => {
+                entry.insert(call);
+            }
         }
     }
 
@@ -284,7 +286,9 @@ impl Conversation {
         self.opened = earliest(self.opened, other.opened);
         self.first = earliest(self.first, other.first);
         self.last = self.last.max(other.last);
-        other.calls.into_iter().for_each(|(id, call)| self.add_call(id, call));
+        for (id, call) in other.calls {
+            self.add_call(id, call);
+        }
         self.tool_results.extend(other.tool_results);
         self.subagent_infos.extend(other.subagent_infos);
         self.handbacks.extend(other.handbacks);

@@ -1,4 +1,4 @@
-//! Which files the paths of an import stand for.
+//! Finds the log files under the paths of an import.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -93,7 +93,7 @@ pub fn find(paths: &[PathBuf]) -> Result<(Vec<LogSource>, Skipped)> {
 }
 
 fn walk(folder: &Path, inputs: &mut Vec<LogSource>, skipped: &mut Skipped) -> Result<()> {
-    // The CLI keeps the output of tools in the first, which can be anybody's log, and its notes on calls in the second.
+    // These hold saved tool output, which can itself be a log, and the CLI's own notes on calls.
     let is_the_clis = |entry: &walkdir::DirEntry| {
         entry.file_name() == "tool-results" || entry.path().ends_with("subagents/model-calls")
     };
@@ -138,7 +138,7 @@ impl LogSource {
             let name = self.path.to_string_lossy();
             Scan::read(File::open(&self.path).with_context(|| format!("cannot read {name}"))?, &name)?
         };
-        // One that its name promises is empty, or holds other records, or is damaged: it spoils nothing else.
+        // A `.jsonl` file may be empty or hold other records. Any other file that the user names must be a log.
         if !scan.is_log() && !has_extension(&without_gz(&self.path), &["jsonl"]) {
             ensure!(!self.named, "{} is not a stream-json log or a Claude Code transcript", scan.name);
             scan.damage = None;

@@ -1,4 +1,7 @@
-//! What a log's totals began with, for versions of the CLI that carry them into a fork and do not say so.
+//! Removes inherited totals from the logs of forks.
+//!
+//! Some versions of the CLI start a fork's running totals at those of its origin, and do not record that. The origin
+//! is found by comparing what the fork's lines leave unexplained with the totals of earlier logs.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -24,19 +27,21 @@ pub fn link_forks(all: &mut [Conversation]) {
     for one in all.iter_mut().filter(|one| !one.results.is_empty()) {
         if one.results[0].since_last_result.is_none() {
             let unseen = running_total(one.results.values()).totals.minus(&seen(one));
-            // Where the first turn had only the lead's calls, the rest is the origin to the token.
+            // Where the first turn had only the lead's calls, the difference equals the origin's totals exactly.
             let first = &one.results[0];
             let (totals, turn) = (first.totals.counts(), Totals::of_charges([&first.lead].into_iter()).counts());
             let exact = by_counts.get(&std::array::from_fn(|bucket| totals[bucket].wrapping_sub(turn[bucket])));
             let found = exact.map(|&at| (&origins[at], true)).or_else(|| find_origin(one, &unseen, &origins));
             if let Some((origin, is_certain)) = found {
                 one.results[0].since_last_result = Some(one.results[0].totals.minus(&origin.totals));
-                one.gaps.extend((!is_certain).then_some(UNCERTAIN_FORK));
+                if !is_certain {
+                    one.gaps.push(UNCERTAIN_FORK);
+                }
             } else if one.subagent_infos.is_empty()
                 && one.compactions.is_empty()
                 && unexplained_lead_tokens(one, &unseen).is_some()
             {
-                // Without its origin, a fork holds that work. A second fork of the same origin must not.
+                // The origin is missing, so its work counts in this fork. It must not count in a second one.
                 origins.push(ForkOrigin { counts: unseen.counts(), totals: unseen, context: None });
             }
         }
@@ -81,7 +86,7 @@ fn unexplained_lead_tokens(one: &Conversation, unseen: &Totals) -> Option<[u64; 
 fn find_origin<'a>(one: &Conversation, unseen: &Totals, origins: &'a [ForkOrigin]) -> Option<(&'a ForkOrigin, bool)> {
     let (rest, first, room) = (unexplained_lead_tokens(one, unseen)?, lead_calls(one).next()?, unseen.counts());
     let (model, opening) = (canonical_model(&first.model), first.tokens());
-    // A workflow's agents and compactions have no lines, which explains a rest without any fork.
+    // A workflow's agents and compactions have no lines, which can explain a difference without any fork.
     let is_unexplained = one.workflows.is_empty() && one.compactions.is_empty();
     let assess = |origin: &'a ForkOrigin| {
         let is_equal = origin.totals.models.get(&model).map(prompt) == Some(rest);

@@ -1,4 +1,4 @@
-//! Which lines are of one call, and which files of one conversation, where ids cannot be taken at their word.
+//! Decides which lines belong to one call, and which files to one conversation, where ids are not unique.
 //!
 //! Some relays give every response the same message id, and people replace the session ids of logs that they share.
 
@@ -45,7 +45,7 @@ pub fn is_next_call(known: &LoggedCall, line: &LoggedCall, prompted: Option<bool
     resized || has_ended && line.first > known.last
 }
 
-/// Whether two sightings of one message id cannot be the same call.
+/// Whether two logged calls with one message id must be different calls.
 fn conflict(one: &LoggedCall, other: &LoggedCall) -> bool {
     // Server tools make a request grow between its placeholder and its final usage.
     if sizes_differ(one, other) && (one.is_final == other.is_final || one.id.is_short) {
@@ -57,7 +57,7 @@ fn conflict(one: &LoggedCall, other: &LoggedCall) -> bool {
     one.id.is_short && !is_copy && requests_differ.or(differ(one.id.line, other.id.line)) == Some(true)
 }
 
-/// Moves each part's sightings into its calls, under keys that are equal for the same call in any file.
+/// Moves each part's `unkeyed_calls` into its `calls`, under keys that are equal for the same call in any file.
 pub fn key_calls(parts: &mut [Conversation]) {
     let mut firsts: FxHashMap<u64, &LoggedCall> = FxHashMap::default();
     firsts.reserve(parts.iter().map(|part| part.unkeyed_calls.len()).sum());
@@ -76,7 +76,7 @@ pub fn key_calls(parts: &mut [Conversation]) {
             if !reused.contains(&call.id.message) {
                 part.add_call(call.id.message, call);
             } else if !call.copied {
-                // A copy of a line keeps its id and its time. The head of a fork's file has the parent's call anew.
+                // A copy of a line keeps its id and its time. The head of a fork's file repeats the parent's call with new ones.
                 let time = call.last.map_or_else(|| hash(&part.file), i64::cast_unsigned);
                 let line = call.id.line.unwrap_or_else(|| chain(time, call.tokens().prompt()));
                 part.add_call(chain(call.id.message, line), call);

@@ -1,4 +1,4 @@
-//! Putting a conversation's files together, and giving each call to one conversation.
+//! Merges the files of each conversation, and assigns each call to one conversation.
 
 use compact_str::CompactString;
 use indexmap::IndexMap;
@@ -22,7 +22,7 @@ pub fn conversations(scans: Vec<Scan>) -> Vec<Conversation> {
     }
     let joined = Vec::from_iter(sessions.into_values()).into_par_iter().flat_map_iter(join);
     let mut all: Vec<_> = joined.filter(|one| one.active || !one.damage.is_empty()).collect();
-    // A fork can begin with the very lines of its original, but the subagents' files stay behind.
+    // A fork can begin with the same lines as its origin, but only the origin has the subagents' files.
     let has_files = |one: &Conversation| one.subagent_infos.iter().any(|info| info.has_own_lines);
     all.sort_by_cached_key(|one| (one.opened, !has_files(one), one.last, one.session.clone()));
     attach_teammates(&mut all);
@@ -51,7 +51,7 @@ fn count_once(all: &mut [Conversation]) {
     }
 }
 
-/// A log goes by its file, and a transcript by the id that resumes it, unless others have that id too.
+/// Names a log after its file and a transcript after its session id. Where that is not unique, it has both.
 fn name(all: &mut [Conversation]) {
     let mut sharing: FxHashMap<String, usize> = FxHashMap::default();
     for one in all.iter() {

@@ -1,7 +1,7 @@
-//! Stream-json logs and transcripts as trials.
+//! Imports stream-json logs and transcripts as trials.
 //!
-//! Each file is scanned by itself into the few facts that matter, so no text is kept. The facts are
-//! then merged by conversation, each call is given to one conversation, and each becomes a trial.
+//! Files are read in parallel (`scan`, `reader`), and only ids, counts, sizes and times are kept. These are merged
+//! by conversation (`merge`), checked against the CLI's own totals (`reconcile`), and made into trials (`build`).
 
 mod build;
 mod conversation;
@@ -34,7 +34,7 @@ use rayon::prelude::*;
 pub(crate) use files::{Skip, Skipped};
 pub use period::Period;
 pub use scan::Damage;
-pub use text_size::{ResponseBytes, TokenRatios};
+pub(crate) use text_size::{ResponseBytes, TokenRatios};
 
 use crate::trial::{Provenance, Run, Source};
 use scan::Scan;
@@ -50,6 +50,7 @@ pub struct Imported {
     pub undated: usize,
     /// The files that were passed over.
     pub skipped: Skipped,
+    /// The days that were imported.
     pub period: Period,
 }
 

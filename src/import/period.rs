@@ -9,8 +9,11 @@ use super::time::Time;
 /// Days in a time zone, both ends included.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Period {
+    /// The first day, if there is a limit.
     pub since: Option<Date>,
+    /// The last day, if there is a limit.
     pub until: Option<Date>,
+    /// The zone in which days begin and end.
     pub zone: TimeZone,
 }
 
@@ -22,6 +25,7 @@ impl Default for Period {
 }
 
 impl Period {
+    /// The day of `time` in this zone.
     pub fn day_of(&self, time: Timestamp) -> Date {
         self.zone.to_datetime(time).date()
     }

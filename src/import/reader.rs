@@ -1,4 +1,4 @@
-//! What each kind of line says about its conversation.
+//! Reads the records of one file into a `Conversation`.
 
 use compact_str::CompactString;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -21,19 +21,19 @@ use crate::pricing::is_regional;
 /// Tools whose results name no agent and no duration that matters. They are most of a log, and are not searched.
 const PLAIN_TOOLS: [&str; 6] = ["Bash", "Read", "Edit", "Write", "Grep", "Glob"];
 
-/// Follows one conversation through one file.
+/// The state of reading one conversation in one file.
 #[derive(Default)]
 pub struct LogReader {
     conversation: Conversation,
-    /// For each agent that is owed a response, what led to it.
+    /// For each agent that waits for a response, the user lines that led to its request.
     waiting: FxHashMap<AgentRef, NextRequest>,
     /// When each unanswered request was sent, by the hash of its `api-request` record's id.
     requests: FxHashMap<u64, i64>,
-    /// Each agent's last call, as an index into the sightings.
+    /// Each agent's last call, as an index into `unkeyed_calls`.
     latest: FxHashMap<AgentRef, usize>,
     /// The tasks of workflows in stream-json, and the tool calls that launched them.
     workflows: FxHashSet<CompactString>,
-    /// The place of each of their agents among the mentions, which every report of progress repeats.
+    /// The index of each workflow agent in `subagent_infos`. Every progress record repeats all agents.
     workflow_agents: FxHashMap<CompactString, usize>,
     /// The permission mode asks the user for nothing.
     skips_permissions: bool,
@@ -135,7 +135,11 @@ impl LogReader {
                     conversation.task_ends.entry(task.into()).or_insert(time);
                 }
             }
-            ("api-request", _) => self.requests.extend(record.id().map(hash).zip(record.time())),
+            ("api-request", _) => {
+                if let (Some(id), Some(sent)) = (record.id(), record.time()) {
+                    self.requests.insert(hash(id), sent);
+                }
+            }
             ("system", "model_refusal_fallback" | "model_refusal_no_fallback") => {
                 let request = record.request_id.map(hash);
                 if !self.latest.values().any(|&at| conversation.unkeyed_calls[at].id.request == request) {
@@ -396,7 +400,7 @@ impl LogReader {
     fn event(&mut self, line: &Value, id: u64, time: Time) -> serde_json::Result<()> {
         let conversation = &mut self.conversation;
         let task = line["task_id"].as_str().unwrap_or_default();
-        // A workflow is work in progress, and no agent itself.
+        // A running workflow leaves the log unfinished, but is not an agent itself.
         if line["task_type"] == "local_workflow" && line["subtype"] == "task_started" {
             self.workflows
                 .extend([Some(task), line["tool_use_id"].as_str()].into_iter().flatten().map(CompactString::new));

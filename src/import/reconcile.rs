@@ -1,4 +1,4 @@
-//! Holding a conversation's calls against the CLI's totals, which know what the lines leave out.
+//! Reconciles a conversation's calls with the CLI's running totals, which include the tokens that its lines lack.
 
 use compact_str::CompactString;
 use rust_decimal::Decimal;
@@ -70,7 +70,7 @@ pub fn reconcile(
             conversation.inherited.iter().flat_map(|call| &call.charges).chain(&reconciled.remainder),
         );
         let rest = state.minus(&reported).minus(&others);
-        // A transcript has no usage for a compaction, which in print mode is what the total has beyond it.
+        // A transcript has no usage for a compaction, so in print mode the unexplained tokens are the compaction's.
         if compacted.is_some()
             && conversation.log.is_none()
             && conversation.inherited.is_empty()
@@ -163,10 +163,13 @@ pub fn add_handbacks(calls: &mut Vec<LoggedCall>, handbacks: &[Handback]) {
         // Where a relay sends the usage last, the call's own line has zeros.
         let empty =
             known.remove(&(call.agent_ref.clone(), prompt(Tokens::default()))).filter(|&at| calls[at].tools.is_empty());
-        match *known.entry((call.agent_ref.clone(), prompt(call.tokens()))).or_insert(empty.unwrap_or(calls.len())) {
-            index if index < calls.len() => calls[index].take_better_counts(&mut call),
-            _ if call.tokens().prompt() > 0 => calls.push(call),
-            _ => drop(known.remove(&(call.agent_ref.clone(), prompt(call.tokens())))),
+        let key = (call.agent_ref.clone(), prompt(call.tokens()));
+        if let Some(index) = known.get(&key).copied().or(empty) {
+            known.insert(key, index);
+            calls[index].take_better_counts(&mut call);
+        } else if call.tokens().prompt() > 0 {
+            known.insert(key, calls.len());
+            calls.push(call);
         }
     }
 }
@@ -185,13 +188,15 @@ fn reconcile_turns<'a>(calls: &mut [LoggedCall], results: impl Iterator<Item = &
             return;
         }
         turn.retain(|call| !call.is_final);
-        // Only the end of a stream says that it was fast.
-        turn.iter_mut().flat_map(|call| &mut call.charges).for_each(|charge| charge.fast |= turn_result.lead.fast);
+        // Only the final usage says whether fast mode was on.
+        for charge in turn.iter_mut().flat_map(|call| &mut call.charges) {
+            charge.fast |= turn_result.lead.fast;
+        }
         assign_missing_output(turn, turn_result.lead.tokens.output.saturating_sub(tokens.output));
     }
 }
 
-/// Gives one agent's calls the output that their placeholders lack. How it divides is unknown: the first gets it.
+/// Gives one agent's calls the output that their placeholders lack. The first call is charged all of it.
 fn assign_missing_output(mut calls: Vec<&mut LoggedCall>, output: u64) {
     if let Some(charge) = calls.iter_mut().find_map(|call| call.charges.first_mut()) {
         charge.tokens.output = charge.tokens.output.saturating_add(output);
@@ -218,7 +223,7 @@ impl Reconciliation {
         }
     }
 
-    /// What is sure to be billed of `rest`, which can hold refused attempts that no line has the usage of.
+    /// The part of `rest` that was certainly billed. It can include refused attempts whose usage is on no line.
     fn less_refusals(
         &mut self,
         model: &str,
@@ -231,7 +236,9 @@ impl Reconciliation {
             refusal.is_free() && refusal.replaced.as_ref().is_some_and(|own| canonical_model(own) == model)
         }) {
             Some((_, has_category)) => {
-                self.gaps.extend((!has_category || rest.output > 0).then_some(REFUSED));
+                if !has_category || rest.output > 0 {
+                    self.gaps.push(REFUSED);
+                }
                 ModelTotals::default()
             }
             None if conversation.unlogged_refusals.is_empty() => rest,
@@ -239,7 +246,7 @@ impl Reconciliation {
         }
     }
 
-    /// Takes in what the totals have of one model beyond the calls.
+    /// Adds one model's tokens that only the totals have: to an agent if only that one can have spent them.
     fn add_remainder(
         &mut self,
         model: CompactString,
@@ -276,7 +283,7 @@ impl Reconciliation {
             compacted.filter(|(agent_ref, _)| self.is_complete && tokens.prompt() > 0 && uses_model(agent_ref));
         let mut charge = Charge { model, tokens, web_searches: rest.searches, summed: true, ..terms };
         if let Some((agent_ref, at)) = compacted {
-            // Other agents' placeholders leave open whose the output is.
+            // If other agents have placeholders too, the output cannot be attributed.
             let is_open = |call: &LoggedCall| {
                 !call.is_final && call.agent_ref != *agent_ref && canonical_model(&call.model) == charge.model
             };

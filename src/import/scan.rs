@@ -1,4 +1,4 @@
-//! Reading one file: its conversations, and its damaged lines.
+//! Scans one file for its conversations and its damaged lines.
 
 use std::fmt;
 use std::io::Read;
@@ -24,16 +24,20 @@ const RECORD_STARTS: [&str; 2] = [r#"{"parentUuid":"#, r#"{"type":"assistant""#]
 /// The lines of one file that could not be read.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Damage {
+    /// The path of the file.
     pub file: String,
     /// The numbers of the first few, from 1.
     pub lines: Vec<u64>,
+    /// How many lines are damaged.
     pub count: u64,
 }
 
 impl Damage {
     fn add(&mut self, line: u64) {
         self.count += 1;
-        self.lines.extend((self.lines.len() < NAMED_LINES).then_some(line));
+        if self.lines.len() < NAMED_LINES {
+            self.lines.push(line);
+        }
     }
 }
 
@@ -79,8 +83,10 @@ impl Scan {
         if let Some(damage) = &damage {
             for conversation in &mut conversations {
                 conversation.damage.push(damage.to_string());
-                // Whoever speaks in this file may have lost a call.
-                conversation.unkeyed_calls.iter_mut().for_each(|call| call.is_final = false);
+                // Any agent in this file may have lost a call, so all counts become lower bounds.
+                for call in &mut conversation.unkeyed_calls {
+                    call.is_final = false;
+                }
             }
         }
         Ok(Self { name: name.to_owned(), conversations, damage })
@@ -115,7 +121,7 @@ struct Sessions {
 }
 
 impl Sessions {
-    /// Takes the records of a line, and tells whether it is sound.
+    /// Reads the records of a line, and returns false if it is damaged.
     fn read_line(&mut self, line: &str, ended: bool, file: &str) -> bool {
         let mut is_valid = true;
         // No line inside a pretty-printed record begins like a compact one.
@@ -137,7 +143,7 @@ impl Sessions {
         for piece in pieces {
             is_valid &= matches!(piece, JsonPiece::Record(text) if self.read_record(&text, file));
         }
-        // After a crash, the next record is appended to the torn one.
+        // After a crash, the next record is appended to the truncated one.
         let appended =
             is_truncated.then(|| RECORD_STARTS.iter().filter_map(|start| line.rfind(start)).filter(|at| *at > 0));
         let is_recovered = appended.into_iter().flatten().any(|at| self.read_record(&line[at..], file));

@@ -1,4 +1,4 @@
-//! A conversation's subagents, from everything that its lines say of them.
+//! Lists a conversation's subagents by merging what its lines say about each.
 
 use compact_str::CompactString;
 use indexmap::IndexMap;
@@ -9,7 +9,7 @@ use super::time::earliest;
 use crate::api::{GENERAL_PURPOSE, Outcome};
 use crate::trial::Role;
 
-/// How the ids begin under which some versions file the CLI's own calls.
+/// Prefixes of the agent ids under which some versions log the CLI's own calls.
 const SIDE_CALLS: [&str; 3] = [COMPACTION, "aprompt_suggestion-", "aside_question-"];
 const COMPACTION: &str = "acompact-";
 /// The CLI refuses a spawn, or goes on after a compaction, within this time.
@@ -77,7 +77,7 @@ pub fn index_subagents(conversation: &mut Conversation, calls: &mut [LoggedCall]
     subagents
 }
 
-/// Some versions file a compaction as an agent of its own. One that ends as a subagent is compacted is that subagent's.
+/// Some versions log a compaction as a separate agent. Its calls go to the subagent that was compacted as it ended.
 fn attribute_compaction_agents(conversation: &mut Conversation, calls: &mut [LoggedCall]) {
     conversation.compactions.retain(|(agent_ref, at)| {
         let ends_then = |call: &&LoggedCall| {
@@ -134,7 +134,7 @@ fn ids_by_spawn(conversation: &Conversation) -> FxHashMap<CompactString, Compact
     ids
 }
 
-/// Fills in what a subagent's spawn tells: whose it is, and how it ended.
+/// Fills in each subagent's parent, mode and ending from the tool call that started it.
 fn apply_spawns(subagents: &mut SubagentIndex, calls: &[LoggedCall], conversation: &Conversation) {
     let asked = calls.iter().filter(|_| !subagents.is_empty());
     let callers: FxHashMap<_, _> =

@@ -1,4 +1,4 @@
-//! Teammates, whose files name their spawn only by the teammate's name.
+//! Links teammates to their spawns. Their files have the teammate's name, and not the spawn's id.
 
 use compact_str::CompactString;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -20,7 +20,7 @@ pub fn attach_teammates(all: &mut Vec<Conversation>) {
             }
         }
     }
-    // A teammate begins after its lead, so the youngest go first, and take their own teammates with them.
+    // A teammate begins after its lead, so the latest are attached first, with their own teammates.
     for index in (0..all.len()).rev() {
         let candidates = all[index].member.as_ref().and_then(|member| spawns.get(member)).into_iter().flatten();
         let older = candidates.filter(|(_, (lead, _))| *lead < index).map(|(at, spawn)| (*at, spawn));

@@ -26,7 +26,7 @@ pub struct LoggedResult {
     pub since_last_result: Option<Totals>,
 }
 
-/// Tokens by model, and what the CLI makes of them.
+/// Tokens by model, and the CLI's estimate of their cost.
 #[derive(Clone, Default)]
 pub struct Totals {
     pub models: BTreeMap<CompactString, ModelTotals>,
@@ -163,7 +163,7 @@ pub struct RunningTotal {
     pub carried_over: Option<bool>,
 }
 
-/// Totals run on through a process, and in newer versions through a resume. In older ones a resume starts anew.
+/// Totals accumulate within a process, and in newer versions across a resume. Older versions restart them at zero.
 pub fn running_total<'a>(results: impl Iterator<Item = &'a LoggedResult>) -> RunningTotal {
     let mut processes: Vec<(&LoggedResult, &LoggedResult)> = Vec::new();
     let mut lead_output = 0_u64;

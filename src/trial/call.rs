@@ -93,8 +93,10 @@ pub struct Call {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Compaction {
+    /// The size of the summary that replaced the context.
     #[serde(skip_serializing_if = "is_default")]
     pub summary_bytes: Option<u64>,
+    /// How long it took.
     #[serde(skip_serializing_if = "is_default")]
     pub duration_ms: Option<u64>,
 }

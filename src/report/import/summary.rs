@@ -167,9 +167,10 @@ fn about_subagents(Findings { spending, groups, .. }: &Findings) -> Vec<String> 
     if let (Some(asked_for), Some((deepest @ 2.., _))) = (groups.by_depth.get(&1), groups.by_depth.last_key_value()) {
         let nested = count((spending.subagents.agents - asked_for.agents) as f64);
         let cost: Cost = groups.by_depth.values().skip(1).map(|part| part.cost).sum();
+        let lead = if spending.splits.len() > 1 { "leads" } else { "lead" };
         let asked_for = plural(asked_for.agents, "subagent");
         sentences.push(format!(
-            "The lead asked for {asked_for}, and they started {nested} more, {deepest} deep, for {cost}."
+            "The {lead} asked for {asked_for}, and they started {nested} more, {deepest} deep, for {cost}."
         ));
     }
     for (part, how) in [(&groups.costly_starts, "cost"), (&groups.likely_costly_starts, "are estimated to have cost")] {
