@@ -5,6 +5,9 @@ use rust_decimal::prelude::ToPrimitive;
 use super::{Metrics, Row, Sample};
 use crate::trial::{Assumptions, Ending, Provenance, Ranking, Source};
 
+/// A smaller lead is within the error of the token estimate and the latency model.
+const LEAST_MODELLED_LEAD: f64 = 0.002;
+
 /// What variants are ranked by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Measure {
@@ -66,7 +69,7 @@ pub enum Standing<'a> {
     Wins,
     /// The lowest variant loses when one of the scenario's defaults moves within its range. Holds who wins then.
     Depends(Vec<(&'a str, Ranking)>),
-    /// These have the very same figure.
+    /// These have the same figure, or a modelled one that is too near to tell apart.
     Level(Vec<&'a str>),
     /// A variant has one measured trial, which says nothing about chance.
     Unrepeated,
@@ -101,8 +104,13 @@ impl<'a> Verdict<'a> {
                 (*first != ranked[0].0).then(|| (*first, ranking.clone()))
             };
             let upsets: Vec<_> = rankings.iter().filter_map(upset).collect();
+            let near =
+                ranked[1..].iter().filter(|(_, other)| other.mean < ranked[0].1.mean * (1.0 + LEAST_MODELLED_LEAD));
+            let near: Vec<_> = near.map(|(name, _)| *name).collect();
             if !upsets.is_empty() {
                 outcome = Standing::Depends(upsets);
+            } else if !near.is_empty() {
+                outcome = Standing::Level(near);
             }
         }
         Self { outcome, ranked, unranked }

@@ -67,7 +67,11 @@ impl<'a> ResponseWriter<'a> {
         if let Some(model) = model.or(spawn.model.as_deref()) {
             arguments.insert("model".to_owned(), model.into());
         }
-        self.call(ToolInput::of_spawn(arguments, spawn.brief.clone()).into())
+        let brief = match arguments.shift_remove("prompt") {
+            Some(Value::String(stated)) => PaddedText::new(stated, 0),
+            _ => spawn.brief.clone(),
+        };
+        self.call(ToolInput::of_spawn(arguments, brief).into())
     }
 
     /// A message to the subagent that the call `spawn` started.

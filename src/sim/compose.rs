@@ -164,8 +164,9 @@ impl<'a> Composer<'a> {
             let overhead = layout.overhead(overhead) + layout.overhead_if(has_files, Overhead::AgentListOnFiles);
             with_overhead(self.text(BlockKind::Context, label::AGENTS, &self.agent_list()), overhead)
         };
-        opening
-            .push(with_overhead(self.text(BlockKind::System, label::SYSTEM, ""), layout.overhead(Overhead::Identity)));
+        // With its own prompt the CLI sets no breakpoint on the first block, so no other agent finds that in the cache.
+        let identity = block(BlockKind::System, label::SYSTEM, u64::from(is_preset), Size::default());
+        opening.push(with_overhead(identity, layout.overhead(Overhead::Identity)));
         opening.push(with_overhead(self.text(BlockKind::System, label::SYSTEM, &prompt), overhead));
         let system_end = opening.len() - 1;
         opening.push(Block {

@@ -89,6 +89,6 @@ fn sequential_scripts_come_near_the_ratios_of_real_experiments() {
             |left_out| median(ratios.iter().enumerate().filter(|(at, _)| *at != left_out).map(|(_, pair)| pair.0));
         let of_constant = median(ratios.iter().enumerate().map(|(at, (real, _))| (guess(at) / real - 1.0).abs()));
         println!("{measure}: median error {:.0}%, of a constant {:.0}%", error * 100.0, of_constant * 100.0);
-        assert!(error < 0.45, "{measure}: {ratios:?}");
+        assert!(error < of_constant, "{measure}: {ratios:?}");
     }
 }
