@@ -18,9 +18,9 @@ pub struct Launch {
     pub arguments: Vec<String>,
     /// For the client, whether that is the CLI or a user's program.
     pub environment: Variables,
-    /// For the CLI only, on top of those. They hold the variant's own variables, which beat a settings file's.
+    /// Further variables for the CLI only. They include the variant's own, which override those of a settings file.
     pub cli_environment: Variables,
-    /// Flag settings, which beat those of the user and the project.
+    /// The value of `--settings`, which overrides the settings of the user and the project.
     pub settings: Value,
     /// Fields for the `initialize` request.
     pub initialize: Map<String, Value>,
@@ -32,7 +32,7 @@ fn cli_spelling(setting: &impl Serialize) -> String {
 }
 
 impl Launch {
-    /// Only what the variant sets, so that a user's program keeps its own choice for the rest.
+    /// Builds the launch from only what the variant sets, so that a user's program keeps its own choice for the rest.
     /// Long texts go in files in `scratch`, since an argument's size is limited.
     pub fn of(variant: &Variant, gateway: &Connection, scratch: &Path) -> Result<Self> {
         let settings = &variant.settings;

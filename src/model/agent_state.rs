@@ -11,11 +11,11 @@ use super::output::ToolUse;
 use super::workload::{Item, Output, Part, Step, Task};
 use crate::api::{Block, BlockKind, Fact, Outcome};
 
-/// An item that is, or is to be, with a subagent.
+/// An item that is assigned to a subagent, or is waiting for one.
 #[derive(Clone, Debug)]
 pub(super) struct Assignment {
     pub item: Arc<Item>,
-    /// A subagent has failed on it once, so the next runs on the parent's model.
+    /// A subagent has failed on it once, so the next subagent runs on the parent's model.
     pub is_retry: bool,
 }
 
@@ -25,7 +25,7 @@ pub(super) struct AgentState {
     seen: Vec<CompactString>,
     /// The deferred tools that it has asked for.
     pub searched: Vec<CompactString>,
-    /// How many prompts or briefs it has taken up.
+    /// How many prompts or briefs it has started work on.
     pub prompts: usize,
     /// The task that it has not yet answered or reported on, and the index of its next part.
     pub task: Option<Task>,
@@ -33,7 +33,7 @@ pub(super) struct AgentState {
     /// Items that wait for a subagent, and the size of the response that is to spawn them.
     pub to_spawn: VecDeque<Assignment>,
     pub spawn_output: Option<Output>,
-    /// Items that are with a subagent, by the id of the call that sent them.
+    /// Items that a subagent is working on, by the id of the call that assigned them.
     pub running: FxHashMap<CompactString, Assignment>,
     /// Items that a subagent has finished, each with the id of that call, and how many of them it has followed up.
     pub finished: Vec<(Arc<Item>, CompactString)>,
@@ -42,10 +42,10 @@ pub(super) struct AgentState {
     pub cap: Option<usize>,
     /// The steps of each item that it is to do itself.
     pub own_work: VecDeque<Vec<Arc<Step>>>,
-    /// Those that it does side by side now, and the index of their next step.
+    /// The steps of the items that it is doing concurrently now, and the index of their next step.
     pub batch: Vec<Vec<Arc<Step>>>,
     pub batch_step: usize,
-    /// The fractions of an item that its batches and its rereads have left over, which add up to whole ones.
+    /// The fractional remainders of its batch sizes and its rereads, which carry over so that the averages hold.
     pub spare_batch: f64,
     pub spare_reread: f64,
     /// The calls of its last response that must not fail.
@@ -53,7 +53,7 @@ pub(super) struct AgentState {
     pub latest: LatestResults,
 }
 
-/// What the latest request brought.
+/// The results and notifications in the agent's latest request.
 #[derive(Debug, Default)]
 pub(super) struct LatestResults {
     pub notified: bool,
@@ -75,7 +75,7 @@ impl AgentState {
         self.seen.iter().any(|seen| seen == text)
     }
 
-    /// Whether it has steps or items left that the script needs, as against only its last words.
+    /// Whether it has required steps or items left. Its final answer or report does not count.
     pub fn has_work_left(&self) -> bool {
         let of_batch = self.batch.iter().flat_map(|steps| steps.iter().skip(self.batch_step));
         let has_steps = of_batch.chain(self.own_work.iter().flatten()).any(|step| !step.may_fail);
@@ -88,7 +88,7 @@ impl AgentState {
         if block.kind == BlockKind::Tool && !self.is_offered(&block.label) {
             self.offered.push(block.label.clone());
         }
-        // What comes before a response has been dealt with, such as the notifications in a fork's history.
+        // Blocks before a response have been handled already, such as the notifications in a fork's history.
         if block.kind.is_output() {
             (self.latest.notified, self.latest.shortened) = (false, false);
         }

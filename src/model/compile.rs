@@ -1,4 +1,4 @@
-//! From a variant's `[script]` to a workload, with the calibration's figures wherever the script states none.
+//! Compiles a variant's `[script]` to a workload, using the calibration's figures wherever the script states none.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -13,24 +13,24 @@ use crate::scenario::{self, FollowUp, Order, PaddedText, Phase, Round, Script, S
 /// A step's place in the script: its group, its item or the lead, and its round.
 type Place = (usize, Option<usize>, usize);
 
-/// Compiles scripts. A sweep compiles nearly the same one many times, so it keeps the steps of the last.
+/// Compiles scripts. It caches the steps of the last one, since a sweep compiles nearly the same script many times.
 #[derive(Debug, Default)]
 pub struct Compiler {
-    /// A hash of all that the kept steps depend on, which the numbers of items and of steps are not.
+    /// A hash of everything that the cached steps depend on. That excludes the numbers of items and of steps.
     source: u64,
     steps: FxHashMap<Place, Arc<Step>>,
-    /// By the group and the item.
+    /// The cached spawn and report of each item, by its group and its position.
     spawns: FxHashMap<(usize, usize), (Arc<Spawn>, Text)>,
 }
 
-/// The sizes of one script.
+/// Computes the output sizes of one script.
 struct Sizes<'a> {
     settings: &'a Settings,
     script: &'a Script,
 }
 
 impl Sizes<'_> {
-    /// What the model writes where the script has `stated` a size, or else the calibration has the `usual` one.
+    /// The `stated` size, or else the calibration's `usual` one, multiplied by `size_scale`.
     fn tokens(&self, stated: Option<u32>, usual: scenario::Fitted) -> u32 {
         (stated.map_or(usual.value, f64::from) * self.script.size_scale) as u32
     }
@@ -136,7 +136,7 @@ impl Compiler {
             tasks.resize(turn, later.clone());
             let for_items = script.answer_tokens.map(|tokens| tokens.saturating_mul(names.len() as u32));
             let answer = sizes.reply(format!("Done: {}.", names.join(", ")), reply_tokens.or(for_items));
-            // What the lead did before the first items is not needed again.
+            // A repeated task skips the steps that the lead did before the first items.
             let once = if tasks.iter().all(|task| task.parts.is_empty()) {
                 script.before.iter().flat_map(scenario::Step::rounds).count()
             } else {
@@ -152,7 +152,7 @@ impl Compiler {
         Workload { tasks, later, remark: remark.words, setup: script.setup, habits: sizes.habits() }
     }
 
-    /// The lead's parts for one group of the script. `numbers` gives each item its own.
+    /// The lead's parts for one group of the script. `numbers` supplies a unique number for each item.
     fn parts(
         &mut self,
         sizes: &Sizes,
@@ -189,7 +189,7 @@ impl Compiler {
         let depth = sizes.script.delegation_depth;
         let mut item =
             Item { number, name: written.name.as_ref().into(), parts, spawn: (depth > 0).then_some(spawn), report };
-        // Each level that hands the item on has only that to do.
+        // At each intermediate level, the subagent only delegates the item and waits for it.
         for _ in 1..depth {
             let inner = Group { items: vec![item.clone().into()], output: None };
             item.parts = [Part::Group(inner), Part::Wait].into();

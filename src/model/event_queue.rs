@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-/// Orders events by time, then by agent, then as they were added. Real arrival never decides.
+/// Orders events by virtual time, then by agent, then by insertion. Real time never affects the order.
 #[derive(Debug)]
 pub struct EventQueue<E> {
     now_ms: u64,
@@ -33,7 +33,7 @@ impl<E: Copy> EventQueue<E> {
         Some(((due >> 32) as u32 as usize, self.events[due as u32 as usize]))
     }
 
-    /// Lets time pass in which nothing happens.
+    /// Advances the clock by `ms` without an event.
     pub fn skip(&mut self, ms: u64) {
         self.now_ms += ms;
     }

@@ -7,7 +7,7 @@ use crate::scenario::{Fixture, Latency, Settings, names_model};
 
 const STARTUP_MS: u32 = 300;
 const TOOL_MS: u32 = 50;
-/// Uncached input takes time in whole steps of this size, so that a few tokens more or less decide no race.
+/// Uncached input is timed in whole steps of this size, so that a few tokens cannot change the order of events.
 const PREFILL_STEP: u64 = 2048;
 
 /// The speed of one model.
@@ -45,7 +45,7 @@ impl Speed {
         (wait + read * self.ms_per_input_token) as u64
     }
 
-    /// The wait for an error, which reads nothing.
+    /// The wait for an error response, which includes no time to read the input.
     pub fn refusal_ms(&self) -> u64 {
         self.first_token_ms as u64
     }

@@ -35,17 +35,17 @@ pub struct ToolInput {
     pub name: CompactString,
     pub arguments: Map<String, Value>,
     pub size: Size,
-    /// Of the name and the arguments.
+    /// A hash of the name and the arguments.
     pub hash: u64,
-    /// The size of the file that the step has had written for this call.
+    /// The size of the filler file that is written for this call before the trial.
     pub file_tokens: Option<u32>,
     /// The size that its result counts as, whatever the tool returns.
     pub result_tokens: Option<u32>,
-    /// What it takes on the modelled clock, beside any time that agentfare holds a fixture's answer for.
+    /// Its duration in virtual time, in addition to any latency of a fixture.
     pub duration_ms: u64,
-    /// It does nothing real, so only a refusal means that it was not done.
+    /// The call does no real work, so it counts as done unless the client refuses it.
     pub is_stand_in: bool,
-    /// What a spawn asks for. Its brief is spelt out only for a real CLI.
+    /// The input of a spawn. The text of its brief is built only for a real CLI.
     pub spawn: Option<SpawnInput>,
 }
 
@@ -63,7 +63,7 @@ impl ToolInput {
         Self { name: name.into(), arguments, size, hash: chain(hash(name), hash(json)), ..Self::default() }
     }
 
-    /// A spawn with these `arguments` beside its `brief`.
+    /// Makes a spawn from its `brief` and its other `arguments`.
     pub fn of_spawn(mut arguments: Map<String, Value>, brief: PaddedText) -> Self {
         let background = arguments.get("run_in_background").and_then(Value::as_bool);
         arguments.insert("prompt".to_owned(), "".into());
@@ -76,7 +76,7 @@ impl ToolInput {
         self.arguments.get(name)?.as_str()
     }
 
-    /// Whether the CLI runs it beside other such calls.
+    /// Whether the CLI runs it concurrently with other such calls.
     pub fn overlaps(&self) -> bool {
         matches!(self.name.as_str(), READ_TOOL | "Glob" | "Grep")
     }

@@ -35,7 +35,7 @@ pub struct Reply {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rejection {
-    /// The key lacks the model.
+    /// The API key has no access to the model.
     MissingModel,
     TooLong {
         window: u64,
@@ -52,12 +52,12 @@ pub struct ScriptedModel<'a> {
     agents: Vec<Conversation>,
 }
 
-/// What is kept of one agent between its requests.
+/// The state of one agent between its requests.
 #[derive(Default)]
 struct Conversation {
     /// Its last call, and the prefix of that call's request.
     last: Option<(usize, Prefix)>,
-    /// The tokens that its set-up has beyond its blocks: before the messages, and in the first of them.
+    /// The tokens added to reach its stated `Setup` size: before the messages, and in the first message.
     padding: (u64, u64),
     /// The index of the first block of the messages.
     first_message: Option<usize>,
@@ -80,7 +80,7 @@ impl<'a> ScriptedModel<'a> {
         (self.models[known].1, self.models[known].2)
     }
 
-    /// How long after its tools have really come back the agent's next request is sent on the modelled clock.
+    /// Takes the virtual time that must pass between the return of the agent's tools and its next request.
     pub fn take_tools_ms(&mut self, agent: usize) -> u64 {
         self.agents.get_mut(agent).map_or(0, |conversation| std::mem::take(&mut conversation.tools_ms))
     }
@@ -144,7 +144,8 @@ impl<'a> ScriptedModel<'a> {
         let rejection = if missing.into_iter().any(|missing| names_model(missing, &call.model)) {
             Some(Rejection::MissingModel)
         } else {
-            // A request for a summary is over by its instructions at most. The CLI would only ask again, for free.
+            // A request for a summary exceeds the window by its instructions at most. It is accepted, since a rejection
+            // would cost nothing and the CLI would only retry.
             (prefix.tokens() > window && !call.compaction).then_some(Rejection::TooLong { window })
         };
         if rejection.is_some() {
@@ -170,13 +171,13 @@ impl<'a> ScriptedModel<'a> {
         Reply { rejection: None, tokens, begun_ms, blocks, ended_ms: begun_ms + speed.output_ms(tokens.output) }
     }
 
-    /// A failed check for each step that could not be done, so that work left undone never passes for cheap.
+    /// Returns a failed check for each step that could not be done, so that an incomplete trial is not ranked as cheap.
     pub fn shortfalls(&mut self, trial: &Trial) -> Vec<Check> {
         self.policy.shortfalls(trial)
     }
 }
 
-/// The tokens that a first request of these `blocks` lacks to be of the size `setup`: before its messages, and in them.
+/// The tokens to add to a first request of these `blocks` to reach the size `setup`: before its messages, and in them.
 fn padding(setup: Setup, meter: Meter, blocks: &[&Block]) -> (u64, u64) {
     let tokens = |stated| meter.content(BlockKind::Text, Size::of_tokens(stated));
     let sizes = blocks.iter().enumerate().map(|(place, block)| (block.kind.is_preamble(), meter.block(place, block)));
@@ -190,7 +191,7 @@ fn padding(setup: Setup, meter: Meter, blocks: &[&Block]) -> (u64, u64) {
     (missing_shared, missing - missing_shared)
 }
 
-/// The calls that only read run side by side, and the others one after another.
+/// The duration of a response's tool calls. Read-only calls run concurrently, and the others run in sequence.
 fn tools_ms(blocks: &TimedBlocks) -> u64 {
     let (mut longest_read, mut others) = (0, 0);
     for (_, block) in blocks {
@@ -214,8 +215,8 @@ impl Reply {
         if let Some(rejection) = self.rejection {
             let (status, kind, message) = match rejection {
                 Rejection::MissingModel => (404, "not_found_error", format!("model: {model}")),
-                // The CLI keeps as many rounds out of the summary as make up the excess by its own estimate, which knows
-                // nothing of stated sizes. The least excess makes that one round, as with real results.
+                // The CLI keeps enough rounds out of the summary to cover the excess, by an estimate that ignores
+                // stated sizes. Reporting an excess of one token makes it keep one round, as it does with real results.
                 Rejection::TooLong { window } => {
                     (400, "invalid_request_error", format!("{TOO_LONG}: {} tokens > {window} maximum", window + 1))
                 }

@@ -1,4 +1,4 @@
-//! The work, apart from who does it. A script compiles to it, and so does a real conversation.
+//! The work that a script compiles to, independent of which agent does it.
 
 use std::sync::Arc;
 
@@ -20,23 +20,23 @@ pub struct Workload {
     pub habits: Habits,
 }
 
-/// How the model goes about any work.
+/// The parameters of the model's behaviour that apply to every task.
 #[derive(Clone, Debug)]
 pub struct Habits {
-    /// How many items an agent takes side by side, on average.
+    /// How many items an agent works on concurrently, on average.
     pub calls_per_response: f64,
     /// The size of a response that calls a tool, for steps that state none.
     pub output_tokens: u32,
-    /// `None` leaves it to the model and its effort.
+    /// The share of the output that is thinking. With `None`, it depends on the model and its effort.
     pub thinking_share: Option<f64>,
     pub reread_share: f64,
     pub waiting_tokens: u32,
     pub summary_tokens: u32,
-    /// A text that talks an agent out of delegating.
+    /// An agent that has been sent this text does not delegate.
     pub obeys: Option<CompactString>,
     /// Further input for each spawn.
     pub spawn: Map<String, Value>,
-    /// The tools that it asks for at once, where they are behind a tool search.
+    /// The tools that an agent loads in one tool search, if they are deferred.
     pub tools: Vec<CompactString>,
 }
 
@@ -51,25 +51,25 @@ pub struct Task {
 #[derive(Clone, Debug, Default)]
 pub struct Text {
     pub words: PaddedText,
-    /// `None` leaves it to the model.
+    /// With `None`, the thinking share decides the size.
     pub thinking_tokens: Option<u32>,
 }
 
 #[derive(Clone, Debug)]
 pub enum Part {
     Step(Arc<Step>),
-    /// Items that could go to subagents all at once. Items that need each other are groups of one.
+    /// Items that can be delegated all at once. Items that depend on each other are each a group of one.
     Group(Group),
-    /// The agent goes on only once its subagents are back.
+    /// The agent continues only once its subagents have finished.
     Wait,
-    /// The agent sends each of its subagents a message, to carry on.
+    /// The agent resumes each of its subagents with a message.
     Resume,
 }
 
 #[derive(Clone, Debug)]
 pub struct Group {
     pub items: Vec<Arc<Item>>,
-    /// What the response that spawns them says and thinks beside the briefs, where that is known.
+    /// The size of the response that spawns them, excluding the briefs, if it is known.
     pub output: Option<Output>,
 }
 
@@ -85,14 +85,14 @@ pub struct Item {
     pub report: Text,
 }
 
-/// How an item goes to a subagent.
+/// How an item is delegated to a subagent.
 #[derive(Debug)]
 pub struct Spawn {
     pub agent_type: CompactString,
     pub model: Option<CompactString>,
-    /// Whether the call asks for the background, where it asks at all.
+    /// The call's `run_in_background` argument, if it has one.
     pub background: Option<bool>,
-    /// Whether it starts as a fork, where the variant is not to decide that.
+    /// Whether the subagent starts as a fork. With `None`, the variant decides.
     pub forks: Option<bool>,
     pub brief: PaddedText,
     pub setup: Option<Setup>,
@@ -108,7 +108,7 @@ pub struct Step {
     pub may_fail: bool,
 }
 
-/// The size of a response. `None` leaves a part to the habits and the model.
+/// The size of a response. A part that is `None` takes its default from [`Habits`] and the model.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Output {
     pub tokens: Option<u32>,

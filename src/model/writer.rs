@@ -1,4 +1,4 @@
-//! Putting the policy's decisions into tool calls and words of the right size.
+//! Turns the policy's decisions into tool calls and text of the right size.
 
 use std::sync::Arc;
 
@@ -11,12 +11,12 @@ use super::workload::{Habits, Item, Output, Spawn, Text};
 use crate::api::{agent_placeholder, sized_tool_id};
 use crate::scenario::{PaddedText, Settings, Start, Subagents};
 
-/// A shorter text or thought is left out.
+/// A text or thinking block of fewer tokens is left out.
 const SHORTEST_BLOCK: u32 = 8;
-/// What the API counts for a tool call beside its name and arguments.
+/// The tokens that the API counts for a tool call in addition to its name and arguments.
 const CALL_FRAMING: u32 = 19;
 
-/// What a response is to hold.
+/// The content of a response, before it is written as blocks.
 #[derive(Debug)]
 pub(super) enum Draft {
     Calls(Vec<ToolUse>, Output),
@@ -27,7 +27,7 @@ pub(super) struct ResponseWriter<'a> {
     settings: &'a Settings,
     habits: Habits,
     calls_made: usize,
-    /// Texts of a given size that lead up to a call or stand for thinking. Most responses have the same two.
+    /// Filler for text and thinking blocks, cached by size. Most responses use the same two sizes.
     fillers: FxHashMap<u32, PaddedText>,
 }
 
@@ -103,7 +103,8 @@ impl<'a> ResponseWriter<'a> {
             Draft::Calls(calls, output) => {
                 let in_calls = calls.iter().map(|call| call.size.1 + CALL_FRAMING).fold(0, u32::saturating_add);
                 let tokens = output.tokens.unwrap_or(self.habits.output_tokens);
-                // A call's real arguments can be long, as an edit's are. Text stands for what the scripted ones lack.
+                // A call's real arguments can be long, as an edit's are. Filler text makes up the size that scripted
+                // ones lack.
                 (calls, self.filler(tokens.saturating_sub(in_calls)), output.thinking_tokens, tokens.max(in_calls))
             }
         };

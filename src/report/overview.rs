@@ -1,4 +1,4 @@
-//! A run with its rows worked out, which every format starts from.
+//! A run with its computed rows, which is the input of every format.
 
 use std::sync::OnceLock;
 

@@ -7,7 +7,8 @@ use super::text::{markdown, plain, shorten};
 /// The widest cell on a terminal, in columns.
 const WIDEST: usize = 100;
 
-/// The formats of every command that prints a table.
+/// The formats of every command that prints a table, and of `report --by`. The formats of a whole report are in
+/// `formats::FORMATS`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     #[default]

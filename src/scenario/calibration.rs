@@ -19,7 +19,7 @@ pub struct Fitted {
     /// The 10th and the 90th percentile of the conversations' means.
     pub low: f64,
     pub high: f64,
-    /// How many calls it rests on. With none, it is assumed.
+    /// How many calls it was fitted to. With 0, the value is assumed.
     #[serde(default)]
     pub calls: u64,
     /// Its relative error on conversations that were left out of the fit.
@@ -27,7 +27,7 @@ pub struct Fitted {
     pub error: Option<f64>,
 }
 
-/// Sizes are in tokens of the models from 4.7, as a script's are.
+/// The figures of a calibration file. Sizes are in tokens of the models from 4.7, as a script's are.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Calibration {
@@ -41,13 +41,13 @@ pub struct Calibration {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct WorkFigures {
-    /// The tool calls in a response of a lead that calls any, spawns apart.
+    /// The number of tool calls in a lead's response that has any, excluding spawns.
     pub calls_per_response: Fitted,
     /// The output of a response that calls a tool, without its thinking.
     pub output_tokens: Fitted,
     pub brief_tokens: Fitted,
     pub report_tokens: Fitted,
-    /// The lead's last words to a prompt, without its thinking.
+    /// The lead's final reply to a prompt, without its thinking.
     pub reply_tokens: Fitted,
     /// The share of the files that subagents read which their lead reads again.
     pub reread_share: Fitted,
@@ -81,7 +81,7 @@ impl Calibration {
         &DEFAULTS
     }
 
-    /// Reads a file over the defaults, so it needs only the figures that it changes.
+    /// Reads a file and merges it over the defaults, so the file needs only the figures that it changes.
     pub fn load(path: &Path) -> Result<Self> {
         Self::parse(&read_text(path)?).with_context(|| format!("{} is not a calibration", path.display()))
     }
@@ -173,7 +173,7 @@ fn overwrite<const N: usize>(section: &str, mut fields: [Field; N], stated: toml
     Ok(())
 }
 
-/// A number or a table. Without `low` and `high` the figure is certain.
+/// Reads a number or a table. Without `low` and `high`, the figure has no range of uncertainty.
 fn read_figure(stated: toml::Value, allowed: &RangeInclusive<f64>) -> Result<Fitted> {
     let mut table = match stated {
         toml::Value::Table(table) => table,

@@ -6,18 +6,18 @@ use compact_str::CompactString;
 
 use crate::api::Size;
 
-/// One line of filler. The estimate is additive over its words, so sizes need no text to be built.
+/// One line of filler. The token estimate is additive over its words, so a size can be computed without building text.
 const LINE: &str = " This sentence only takes up room, so that the text has about the size that a real one would have \
     when it names what was looked at, gives the main figures and says what should happen next.";
 
 /// The end of each word of the line, with the size of the line up to there.
 static WORDS: LazyLock<Vec<(usize, Size)>> = LazyLock::new(|| {
     let ends = LINE.match_indices(' ').map(|(end, _)| end).chain([LINE.len()]);
-    // Measured after a word, as it will stand.
+    // Each prefix is measured after a word, since filler always follows other text.
     ends.map(|end| (end, Size::of(&format!("a{}", &LINE[..end])).without(Size::of("a")))).collect()
 });
 
-/// A text that begins with words of its own and is filled up to a size.
+/// A text that consists of a given beginning and enough filler to reach a size.
 #[derive(Clone, Debug, Default)]
 pub struct PaddedText {
     pub head: CompactString,
@@ -64,5 +64,5 @@ fn a_stated_size_is_that_of_filler_under_both_tokenizers() {
     assert!(filler.0.abs_diff(stated.0) < 200 && filler.1.abs_diff(stated.1) < 10, "{filler:?} and {stated:?}");
 }
 
-/// One line is too little to measure: its rounding would add up.
+/// The size of 100 lines. Multiplying the size of one line would accumulate its rounding error.
 static HUNDRED_LINES: LazyLock<Size> = LazyLock::new(|| Size::of(&format!("{LINE}\n").repeat(100)));

@@ -1,4 +1,4 @@
-//! Going through a script: its groups, their items, and the calls of each step.
+//! Iterates over a script's groups, their items, and the calls of each step.
 
 use std::borrow::Cow;
 use std::num::NonZeroU32;
@@ -15,7 +15,7 @@ pub const STAND_IN_TOOLS: [&str; 6] = ["Bash", "Edit", "Glob", "Grep", "Read", "
 /// The file that a step without input reads.
 pub const STAND_IN_FILE: &str = "stand-in/notes.txt";
 
-/// A group of the script, with what it takes over from `[script]` filled in.
+/// A group of the script, including the values that it inherits from `[script]`.
 #[derive(Clone, Copy, Debug)]
 pub struct Phase<'a> {
     /// The index of its prompt.
@@ -37,9 +37,9 @@ pub struct Item<'a> {
     pub name: Cow<'a, str>,
     pub delegate_to: &'a str,
     pub work: Option<&'a ItemWork>,
-    /// From 1.
+    /// Its position, counting from 1.
     index: usize,
-    /// The name as it is listed, which fixtures know it by.
+    /// Its entry in the list of items, whose name is the one that fixtures match.
     listed: Option<&'a Listed>,
     steps: &'a [Step],
     step_count: usize,
@@ -138,9 +138,9 @@ impl<'a> Phase<'a> {
         (0..self.item_count).map(move |position| self.item(position))
     }
 
-    /// Each step as it is written, with how often it comes up, its own `repeat` apart.
+    /// Each step as it is written, with how often it occurs, not counting its own `repeat`.
     pub fn step_counts(self) -> impl Iterator<Item = (&'a Step, usize)> {
-        // Items that are not listed, and each lap of those that are, have the same steps.
+        // Unlisted items all have the same steps, and a listed item has the same steps in each pass over the list.
         let kinds = self.listed.len().max(1);
         let of_items = (0..kinds.min(self.item_count)).flat_map(move |position| {
             let (item, laps) = (self.item(position), (self.item_count - position).div_ceil(kinds));
@@ -159,7 +159,7 @@ impl<'a> Phase<'a> {
 }
 
 impl<'a> Item<'a> {
-    /// The responses that it takes.
+    /// The item's rounds of tool calls, one for each response.
     pub fn rounds(&self) -> impl Iterator<Item = Round<'a>> + use<'a> {
         self.steps.iter().cycle().take(self.step_count).flat_map(Step::rounds)
     }
@@ -184,7 +184,7 @@ impl Listed {
 }
 
 impl Step {
-    /// Whether it only stands for a typical call to a built-in tool.
+    /// Whether the step is a stand-in: it represents a typical call to a built-in tool, and does no real work.
     pub fn is_stand_in(&self) -> bool {
         self.input.is_empty() && STAND_IN_TOOLS.contains(&self.tool.as_str())
     }

@@ -33,7 +33,7 @@ impl FromStr for Override {
 }
 
 impl Override {
-    /// The parts of its key. There are none if that is not a TOML key.
+    /// The parts of its key, or none if it is not a valid TOML key.
     pub(super) fn path(&self) -> Vec<String> {
         toml_edit::Key::parse(&self.key).into_iter().flatten().map(|key| key.get().to_owned()).collect()
     }
@@ -93,7 +93,7 @@ impl Document {
         Ok(Self { name, file, folder, sources })
     }
 
-    /// A scenario that is not in a file, and names none.
+    /// Makes a scenario from `text`, which must not name any fixture file.
     pub fn of_text(name: &str, folder: &Path, text: &str) -> Self {
         let source = SourceText { name: name.to_owned(), text: text.to_owned() };
         Self {

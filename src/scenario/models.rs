@@ -9,10 +9,10 @@ use crate::pricing::{Prices, canonical_model};
 pub(super) const FAMILIES: [&str; 5] = ["haiku", "sonnet", "opus", "fable", "mythos"];
 /// The names that the CLI turns into an id.
 const ALIASES: [&str; 7] = ["haiku", "sonnet", "opus", "fable", "best", "default", "opusplan"];
-/// A subagent's way to ask for its parent's model.
+/// The name that gives a subagent its parent's model.
 pub(super) const INHERIT: &str = "inherit";
 
-/// The alias that `name` is, without `[1m]`.
+/// Returns `name` without `[1m]` if it is an alias.
 pub fn model_alias(name: &str) -> Option<&str> {
     Some(name.trim_end_matches("[1m]")).filter(|name| ALIASES.contains(name))
 }
@@ -54,7 +54,8 @@ impl Settings {
 }
 
 impl Variant {
-    /// Refuses a model that has no price and looks like a mistake. The script answers to any name, so nothing else would.
+    /// Refuses a model that has no price and looks like a mistake. The scripted model accepts any name, so no other
+    /// check would catch it.
     pub fn ensure_known_models(&self, prices: &Prices) -> Result<()> {
         let priced = prices.models();
         for (key, name) in self.settings.chosen_models() {

@@ -1,18 +1,18 @@
-//! `--set` keys that lead nowhere, and so would add something by mistake or change nothing.
+//! Detects `--set` keys that would add an agent, server or tool by mistake, or would change nothing.
 
 use toml::de::DeValue;
 
 use super::Override;
 use super::tree::{Table, is_misspelt, unknown};
 
-/// Tables of named things: the key, what each is called, and the keys that make one a new one.
+/// The tables with named entries: the table's key, the noun for an entry, and the keys that define a new entry.
 const NAMED: [(&str, &str, &[&str]); 2] =
     [("agents", "agent", &["prompt"]), ("mcp", "server", &["fixtures", "tools", "command", "url"])];
-/// The keys that make a fixture tool a new one, and not a change to one that exists.
+/// The keys that define a new fixture tool, as opposed to changing an existing one.
 const NEW_TOOL_KEYS: [&str; 3] = ["description", "result", "cases"];
 
-/// What is wrong with the key of `set`, which is one of `all`. `file` is the scenario as written, and
-/// `tools_in_file` gives the tools of the fixture file of a name.
+/// Describes what is wrong with the key of `set`, which is one of `all`. `file` is the scenario as written, and
+/// `tools_in_file` returns the tools of the named fixture file.
 pub(super) fn wrong_key<'t>(
     set: &Override,
     all: &[Override],
@@ -68,7 +68,7 @@ pub(super) fn wrong_key<'t>(
             return Some(format!("{hint}\nTo add a tool, give its whole table: mcp.{server}.tools.{tool}={{…}}"));
         }
     }
-    // A variant's list replaces whatever is at the top, and with it a change to one entry.
+    // A variant's list replaces the top-level list, which discards a change to one of that list's entries.
     let index = own.iter().position(|part| part.parse::<usize>().is_ok()).filter(|_| prefix.is_empty())?;
     let list = &own[..index];
     let is_only_in_variants = find(file, list).is_none() && written(list).into_iter().any(DeValue::is_array);

@@ -17,7 +17,7 @@ use crate::Error;
 const MAX_VARIANTS: usize = 1000;
 /// The name of the only variant of a scenario that lists none.
 const ONLY_VARIANT: &str = "default";
-/// A variant that gives the task in one of these ways drops the others.
+/// A variant that sets one of these keys does not inherit the others.
 const TASK_KEYS: [&str; 3] = ["prompt", "prompts", "command"];
 
 pub struct ParsedScenario<'a> {
@@ -174,12 +174,12 @@ impl<'a> ParsedScenario<'a> {
         Ok(loaded[file].clone())
     }
 
-    /// The number of the source that the scenario knows as `name`.
+    /// The index of the source that the scenario refers to as `name`.
     fn file(&self, name: Option<&str>) -> Option<usize> {
         self.document.sources.iter().position(|(known, _)| name.is_some() && known.as_deref() == name)
     }
 
-    /// Lays a server's own keys over those of its fixture file.
+    /// Merges a server's own keys over those of its fixture file.
     fn add_fixtures<'s>(&self, server: &mut DeValue<'s>) -> Result<(), ScenarioError>
     where
         'a: 's,

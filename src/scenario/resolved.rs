@@ -12,15 +12,15 @@ use crate::Error;
 pub struct Scenario {
     /// The name of its folder or file.
     pub name: String,
-    /// As it was given.
+    /// The path of its file, as it was given.
     pub(crate) file: PathBuf,
-    /// Never empty. The first is the baseline.
+    /// The variants, of which there is at least one. The first is the baseline.
     #[doc(hidden)]
     pub variants: Vec<Variant>,
 }
 
 impl Scenario {
-    /// Keeps only the named variants, in the scenario's order. No names keeps them all.
+    /// Keeps only the named variants, in the scenario's order. If `names` is empty, it keeps them all.
     pub fn select(mut self, names: &[String]) -> Result<Self, Error> {
         let known = || self.variants.iter().map(|variant| variant.name.as_str());
         if let Some(name) = names.iter().find(|name| !known().any(|known| known == *name)) {
@@ -36,7 +36,8 @@ impl Scenario {
         if own.exists() { own } else { shared }
     }
 
-    /// The scenario's own file or folder `name`. Files of other names can share a folder, so `x.toml` has `x.NAME`.
+    /// The path of the scenario's own file or folder `name`. Several scenarios can share a folder, so for `x.toml` it
+    /// is `x.NAME`.
     pub(crate) fn beside(&self, name: &str) -> PathBuf {
         if self.file.ends_with(FILE_NAME) { self.file.with_file_name(name) } else { self.file.with_extension(name) }
     }

@@ -40,7 +40,7 @@ pub(super) enum Specifier {
 #[derive(Clone, Debug)]
 pub(super) struct Wildcard {
     pub text: String,
-    /// `None` for a text without a star, which most are.
+    /// It is `None` for a text without `*`, which is the usual case.
     pattern: Option<Regex>,
 }
 
@@ -88,18 +88,18 @@ impl ToolRule {
         &self.tool
     }
 
-    /// The name or pattern of the MCP server whose tools it is about.
+    /// The name or pattern of the MCP server whose tools the rule covers.
     pub fn server(&self) -> Option<&str> {
         self.tool.text.strip_prefix("mcp__")?.split("__").next()
     }
 
-    /// Whether it is about the tool `name`, whatever the input.
+    /// Whether the rule covers the tool `name`, whatever the input.
     pub fn covers(&self, name: &str) -> bool {
         let edits = self.tool.text == "Edit" && matches!(self.specifier, Some(Specifier::Path(_)));
         self.tool.matches(name) || self.tool.matches(present_name(name)) || (edits && EDITORS.contains(&name))
     }
 
-    /// Whether it matches a call, or `None` where the call's input is missing or does not tell.
+    /// Whether the rule matches a call. Returns `None` if the call's input is missing or is not enough to decide.
     pub fn matches(&self, name: &str, input: Option<&Value>) -> Option<bool> {
         match &self.specifier {
             _ if !self.covers(name) => Some(false),
@@ -112,7 +112,7 @@ impl ToolRule {
 impl Specifier {
     fn parse(tool: &str, text: &str) -> Result<Self, String> {
         let is_parameter = |name| PARAMETERS.iter().any(|(of, names)| *of == tool && names.contains(&name));
-        // `Bash(timeout:*)` is about the program of that name.
+        // `Bash(timeout:*)` refers to the program `timeout`, and not to the parameter.
         if let Some((name, value)) = text.split_once(':')
             && is_parameter(name)
             && !(tool == "Bash" && value == "*" && matches!(name, "command" | "timeout"))

@@ -1,4 +1,4 @@
-//! The keys of the `[script]` table: the work, said once, for the scripted model to do.
+//! The keys of the `[script]` table, which describes the work that the scripted model does.
 
 use std::num::NonZeroU32;
 

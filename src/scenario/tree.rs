@@ -1,4 +1,4 @@
-//! TOML trees that remember where each key was written, through merges of several sources.
+//! TOML trees that keep the location of each key when several sources are merged.
 
 use std::ops::Range;
 
@@ -20,7 +20,7 @@ const SDK_OPTIONS: [(&[&str], &str); 3] = [
     (&["extra_args", "extraArgs"], "`args`"),
 ];
 
-/// Something wrong, and where it was written.
+/// An error in a scenario, with its location.
 #[derive(Debug)]
 pub(super) struct ScenarioError {
     pub span: Option<Span>,
@@ -89,7 +89,7 @@ pub fn unknown<'a>(what: &str, given: &str, known: impl IntoIterator<Item = &'a 
     }
 }
 
-/// Whether `given` is none of `known`, but one slip of the hand from one of them.
+/// Whether `given` is not in `known`, but is close enough to one of them to be a typo.
 pub(super) fn is_misspelt<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> bool {
     let known: Vec<_> = known.into_iter().collect();
     let is_near = |name: &&str| {
@@ -138,12 +138,12 @@ fn shift_value(value: Spanned<DeValue<'_>>, offset: usize) -> Spanned<DeValue<'_
     )
 }
 
-/// Lays `over` on `base`. Tables merge, and anything else is replaced.
+/// Merges `over` into `base`. Tables are merged recursively, and any other value is replaced.
 pub(super) fn merge<'a>(base: &mut Table<'a>, over: &Table<'a>) -> Result<(), ScenarioError> {
     for (key, value) in over {
         match (base.get_mut(key).map(Spanned::get_mut), value.get_ref()) {
             (Some(DeValue::Table(base)), DeValue::Table(over)) => merge(base, over)?,
-            // `--set script.steps.0.repeat=3` reaches into a list.
+            // `--set script.steps.0.repeat=3` changes one entry of a list.
             (Some(DeValue::Array(items)), DeValue::Table(over))
                 if over.keys().all(|key| key.get_ref().parse::<i64>().is_ok()) =>
             {

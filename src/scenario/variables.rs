@@ -39,8 +39,8 @@ impl Settings {
         passed.chain(self.env.clone()).collect()
     }
 
-    /// The values that a stored run must not hold, each under a name: those of variables and of MCP headers.
-    /// A value that the stored settings spell out anyway, as a prompt can, is no secret.
+    /// The values of variables and MCP headers, each with a name, which a stored run must not hold. A value that
+    /// appears in the stored settings anyway, such as in a prompt, is not treated as a secret.
     pub fn secrets(&self) -> Vec<(String, String)> {
         let mut values: Vec<_> = self.variables().into_iter().filter(|(name, _)| !is_model_variable(name)).collect();
         for (server, found) in &self.mcp {

@@ -150,7 +150,7 @@ impl Settings {
         texts.into_iter().collect()
     }
 
-    /// The settings as a trial stores them: without what could be a secret, and without bulk.
+    /// The settings as a trial stores them, without possible secrets, file contents and fixture tools.
     pub fn redacted(&self) -> Value {
         let mut settings = Self { question: None, finding: None, ..self.clone() };
         let servers = settings.mcp.values_mut().flat_map(|server| {
@@ -165,7 +165,7 @@ impl Settings {
 }
 
 impl Step {
-    /// The file that `file_tokens` stands for.
+    /// The filler content of a file of `file_tokens`.
     pub fn file(tokens: u32) -> PaddedText {
         PaddedText::new("Notes.".to_owned(), tokens)
     }
@@ -176,7 +176,7 @@ pub fn in_workspace(file_path: &str) -> &Path {
     Path::new(file_path).strip_prefix(WORKSPACE).unwrap_or(Path::new(file_path))
 }
 
-/// Whether a relative path names something inside its folder, links apart.
+/// Whether a relative path names something inside its folder, ignoring symbolic links.
 pub fn is_inside(path: &Path) -> bool {
     path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) && path.file_name().is_some()
 }
@@ -203,7 +203,7 @@ pub fn compact_json(settings: &impl serde::Serialize) -> Value {
     json
 }
 
-/// Drops empty lists and tables, apart from those where empty is not the same as left out.
+/// Drops empty lists and tables, except for the keys where an empty value differs from a missing one.
 fn drop_empty(value: &mut Value) {
     if let Value::Object(fields) = value {
         for field in fields.values_mut() {

@@ -13,10 +13,10 @@ use crate::pricing::Prices;
 use crate::scenario::{Calibration, Fitted, Settings, Variant};
 use crate::trial::{Assumptions, Ranking};
 
-/// Picks out every figure of a calibration that one assumption covers.
+/// Selects the figures of a calibration that one assumption covers.
 type Figures = fn(&mut Calibration) -> Vec<&mut Fitted>;
 
-/// What is assumed, the key that states it, and its figures.
+/// Each assumption's description, the scenario key that overrides it, and its figures.
 const DEFAULTS: [(&str, &str, Figures); 12] = [
     ("the number of calls in a response", "script.calls_per_response", |all| vec![&mut all.work.calls_per_response]),
     ("the size of a step's output", "script.output_tokens", |all| vec![&mut all.work.output_tokens]),
@@ -62,7 +62,7 @@ pub fn test_assumptions(variants: &[Variant], profile: &Profile, prices: &Prices
             };
             cases.push((format!("if {what} is {end}"), key, Box::new(change)));
         }
-        // A lead reads nothing again unless its script says so, but real leads do.
+        // The scripted lead rereads no files unless its script says so, but real leads do.
         let change = move |settings: &mut Settings| {
             let share = at_end(&settings.calibrated().work.reread_share);
             if let Some(script) = &mut settings.script {
@@ -92,7 +92,7 @@ pub fn test_assumptions(variants: &[Variant], profile: &Profile, prices: &Prices
     Assumptions::Tested([first.clone()].into_iter().chain(others).collect())
 }
 
-/// The variants' names by rising cost, and by rising time.
+/// Ranks the variants under `change`. Returns their names by rising cost, and by rising time.
 fn kind(
     variants: &[Variant],
     change: &Change,

@@ -4,12 +4,12 @@ use compact_str::CompactString;
 
 use crate::api::{Block, BlockKind, Facts, Size, chain};
 
-/// A block whose content is told apart from others by `content`, a hash.
+/// Makes a block that is identified by the hash `content`.
 pub(super) fn block(kind: BlockKind, label: impl Into<CompactString>, content: u64, size: Size) -> Block {
     Block { kind, label: label.into(), exact: content, hash: content, size, opens: false, facts: Facts::new() }
 }
 
-/// `inner` inside the CLI's `overhead`.
+/// Adds the size of the CLI's surrounding text, `overhead`, to `inner`.
 pub(super) fn with_overhead(inner: Block, overhead: Size) -> Block {
     let size = inner.size + overhead;
     let content = chain(inner.hash, size.1.into());

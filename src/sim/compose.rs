@@ -30,7 +30,7 @@ pub(super) struct Composer<'a> {
     /// Each fixture's definition.
     fixtures: Vec<(Block, &'a Fixture, u64)>,
     memory: Option<String>,
-    /// By the agent's kind, whether it may delegate, its model and its type.
+    /// The setups built so far, by the agent's kind, whether it may delegate, its model and its type.
     setups: Vec<(SetupKey, Rc<AgentSetup<'a>>)>,
 }
 
@@ -61,7 +61,7 @@ impl<'a> Composer<'a> {
         })
     }
 
-    /// The watched texts that a text of the scenario's holds. The CLI's own text is not known here.
+    /// Finds the watched texts in `text`, which comes from the scenario. `sim` does not have the CLI's own text.
     pub fn seen(&self, text: &str) -> Facts {
         seen(text, &self.watched).collect()
     }
@@ -81,7 +81,7 @@ impl<'a> Composer<'a> {
         Block { facts: self.seen(&text.head), ..block(kind, CompactString::const_new(label), content, text.size()) }
     }
 
-    /// The id that a name stands for. For a subagent, an alias of its parent's family is the parent's model.
+    /// Resolves a model's name to an id. For a subagent, an alias of its parent's family means the parent's model.
     pub fn model(&self, named: Option<&str>, parent: Option<&CompactString>) -> CompactString {
         match (named, parent) {
             (None | Some("inherit"), Some(parent)) => parent.clone(),
@@ -164,7 +164,8 @@ impl<'a> Composer<'a> {
             let overhead = layout.overhead(overhead) + layout.overhead_if(has_files, Overhead::AgentListOnFiles);
             with_overhead(self.text(BlockKind::Context, label::AGENTS, &self.agent_list()), overhead)
         };
-        // With its own prompt the CLI sets no breakpoint on the first block, so no other agent finds that in the cache.
+        // With its own system prompt, the CLI sets no breakpoint on the first block, so no other agent can read that
+        // block from the cache.
         let identity = block(BlockKind::System, label::SYSTEM, u64::from(is_preset), Size::default());
         opening.push(with_overhead(identity, layout.overhead(Overhead::Identity)));
         opening.push(with_overhead(self.text(BlockKind::System, label::SYSTEM, &prompt), overhead));

@@ -1,4 +1,4 @@
-//! Sizes and blocks that have been worked out before. A sweep meets the same few in trial after trial.
+//! Caches of computed sizes and blocks, which a sweep reuses across its trials.
 
 use std::cell::RefCell;
 
@@ -7,10 +7,10 @@ use rustc_hash::FxHashMap;
 use super::scope::Unmodelled;
 use crate::api::{Block, Outcome};
 
-/// Past this many entries a memo starts afresh.
+/// A memo is cleared when it reaches this many entries.
 const MOST: usize = 1 << 15;
 
-/// Values by a hash of everything that they depend on.
+/// A cache whose key is a hash of everything that the value depends on.
 #[derive(Debug)]
 pub(super) struct Memo<V>(RefCell<FxHashMap<(u64, u64), V>>);
 

@@ -1,4 +1,5 @@
-//! The CLI's agent loop in virtual time. The script, the meter, the cache and the latency are those of `mock`.
+//! Models the CLI's agent loop in virtual time. It shares the scripted model, with its token counts, cache and latency,
+//! with `mock`.
 
 #[allow(missing_docs)]
 pub(crate) mod agents;

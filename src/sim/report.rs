@@ -1,4 +1,4 @@
-//! A subagent's report, and its size on each way to the parent.
+//! A subagent's report, and its size for each way of delivering it to the parent.
 
 use compact_str::CompactString;
 
@@ -11,12 +11,15 @@ use crate::scenario::PaddedText;
 /// How a subagent's report reaches its parent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Delivery {
+    /// As the result of the spawn's tool call.
     HandBack,
+    /// As a notification that wakes an idle lead.
     WakeUp,
+    /// As a notification that is sent along with a round of tool results.
     Folded,
 }
 
-/// What a subagent leaves its parent.
+/// The report that a finished subagent sends to its parent.
 #[derive(Debug)]
 pub(super) struct SubagentReport {
     /// The spawn, by its index in the trial.
@@ -51,7 +54,7 @@ impl SubagentReport {
         let around_tools =
             Some(layout.overhead(tools)).filter(|size| *size != Size::default() && !self.tools_used.is_empty());
         let tools = around_tools.map(|overhead| overhead + Size::of(&self.tools_used.join(", "))).unwrap_or_default();
-        // A hand-back indents each line, which costs about half a token.
+        // The CLI indents each line of a report in a tool result, which costs about half a token a line.
         let indents = if delivery == Delivery::HandBack { report.breaks() / 2 } else { 0 };
         layout.overhead(done) + around + report.size() + tools + Size(indents, indents)
     }

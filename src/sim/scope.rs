@@ -1,4 +1,4 @@
-//! What `sim` cannot model. It is refused, with the backend that can, and never ignored.
+//! Detects what `sim` cannot model, and refuses it with an error that names the backend to use.
 
 use std::path::Path;
 
@@ -18,7 +18,7 @@ const PROJECT_FILES: [&str; 5] = [".claude", ".mcp.json", ".git", "CLAUDE.local.
 #[error("sim cannot model {0}: use --backend mock")]
 pub struct Unmodelled(pub String);
 
-/// The same where the variant's settings show it before the trial begins, so that no size of the task avoids it.
+/// An [`Unmodelled`] feature that the variant's settings show before the trial begins. A smaller task cannot avoid it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(transparent)]
 pub struct Unsupported(pub Unmodelled);
@@ -27,7 +27,7 @@ pub(super) fn refuse_if(found: bool, what: impl FnOnce() -> String) -> Result<()
     if found { Err(Unmodelled(what())) } else { Ok(()) }
 }
 
-/// Refuses what can be told from the variant alone. Sizes and files are checked as the trial meets them.
+/// Refuses the features that the variant alone shows. Sizes and files are checked when the trial reaches them.
 pub(super) fn ensure_modelled(variant: &Variant, knows_alias: impl Fn(&str) -> bool) -> Result<(), Unmodelled> {
     let settings = &variant.settings;
     let agents = || settings.agents.values();

@@ -1,4 +1,4 @@
-//! What an agent starts with.
+//! The model, tools and opening blocks that an agent starts with.
 
 use compact_str::CompactString;
 
@@ -8,29 +8,29 @@ use super::toolset::OTHER_TOOLS;
 use crate::api::{Block, Size};
 use crate::scenario::Fixture;
 
-/// Agents of one type, on one model, share it.
+/// The starting state that all agents of one type share on one model.
 pub(super) struct AgentSetup<'a> {
     pub model: CompactString,
     pub layout: &'a PromptLayout,
     /// The most tokens that the API takes in a request.
     pub window: u64,
-    /// The context at which the CLI compacts it before the API has to refuse it.
+    /// The context size at which the CLI compacts, before the API would reject a request.
     pub compacts_at: Option<u64>,
     /// The tools, the two system blocks, and what the CLI puts before the first prompt.
     pub opening: Vec<Block>,
     /// The index of the last system block.
     pub system_end: usize,
     pub tools: Vec<Offered<'a>>,
-    /// What it gets after its first round of tools.
+    /// The list of agent types, if the agent gets it only after its first round of tools.
     pub late: Option<Block>,
 }
 
 /// A tool that an agent can call.
 pub(super) struct Offered<'a> {
     pub name: CompactString,
-    /// It may run beside others.
+    /// Whether it may run concurrently with other calls.
     pub overlaps: bool,
-    /// With a hash of everything but the input that its results depend on.
+    /// Its fixture, with a hash of everything that the results depend on apart from the input.
     pub fixture: Option<(&'a Fixture, u64)>,
 }
 
@@ -39,12 +39,13 @@ impl<'a> AgentSetup<'a> {
         self.tools.iter().find(|tool| tool.name == name)
     }
 
-    /// An overhead that speaks of tools which only an agent with the CLI's whole set has.
+    /// The size of `overhead` if the agent has the CLI's whole set of tools, and otherwise zero.
     pub fn on_others(&self, overhead: Overhead) -> Size {
         self.layout.overhead_if(self.tool(OTHER_TOOLS).is_some(), overhead)
     }
 
-    /// An overhead that points to a subagent's transcript, which only an agent that can read files gets.
+    /// The size of `overhead` if the agent can read files, and otherwise zero. Such text refers to a subagent's
+    /// transcript.
     pub fn for_reader(&self, overhead: Overhead) -> Size {
         self.layout.overhead_if(self.tool(READ).or(self.tool("Bash")).is_some(), overhead)
     }

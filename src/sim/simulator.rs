@@ -1,4 +1,4 @@
-//! The way in: one variant after another, on one profile.
+//! The entry point of `sim`.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use crate::pricing::Prices;
 use crate::scenario::{Turn, Variant};
 use crate::trial::Trial;
 
-/// It remembers what it has worked out, so that trials which are alike cost little. That never changes a figure.
+/// Simulates variants on one profile. It caches sizes and steps between trials, which never changes a figure.
 #[derive(Debug)]
 pub struct Simulator<'a> {
     profile: &'a Profile,
@@ -29,8 +29,8 @@ impl<'a> Simulator<'a> {
         Self { profile, prices, detail, memos: Memos::default(), compiler: Compiler::default() }
     }
 
-    /// An error is [`Unsupported`] if the variant is refused at any size, and [`Unmodelled`] if a limit was met on the
-    /// way, which a smaller task may be within.
+    /// Simulates one trial of `variant`. The error is [`Unsupported`] if the variant is refused at any size, and
+    /// [`Unmodelled`] if the trial reached a limit that a smaller task may stay within.
     pub fn run(&mut self, variant: &Variant) -> anyhow::Result<Trial> {
         let context = || format!("in the variant `{}`", variant.name);
         let aliases = &self.profile.aliases;
@@ -39,7 +39,7 @@ impl<'a> Simulator<'a> {
         self.simulate(variant, workload.into(), variant.settings.turns()).with_context(context)
     }
 
-    /// Runs `workload` under the settings of `variant`, whose own script and prompts are not looked at.
+    /// Runs `workload` under the settings of `variant`, ignoring the variant's own script and prompts.
     pub fn simulate(&self, variant: &Variant, workload: Arc<Workload>, turns: Vec<Turn>) -> Result<Trial, Unmodelled> {
         let composer = Composer::new(variant, self.profile, &self.memos)?;
         Sim::new(composer, self.prices, self.detail, workload, turns).run()

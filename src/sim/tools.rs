@@ -11,7 +11,7 @@ use crate::api::{Size, chain, hash};
 use crate::model::ToolUse;
 use crate::scenario::{Answer, Fixture, Step, Variant, in_workspace, is_inside};
 
-/// Past these the CLI cuts a result short, or puts it in a file.
+/// Above these limits, the CLI truncates a result or writes it to a file.
 const MAX_RESULT_BYTES: usize = 50_000;
 const MAX_READ_TOKENS: u32 = 25_000;
 const MAX_READ_LINES: usize = 2000;
@@ -51,7 +51,7 @@ pub(super) fn confirmation(call: &ToolUse) -> Size {
         + Size::of_tokens(CONFIRMATION_TOKENS)
 }
 
-/// The same for every spelling of a path.
+/// A hash that is the same for every spelling of a path.
 pub(super) fn identity(path: &Path) -> u64 {
     FxBuildHasher.hash_one(path.strip_prefix(".").unwrap_or(path))
 }

@@ -7,11 +7,11 @@ use crate::api::{AGENT_TOOL, Block, BlockKind, Size, hash};
 use crate::model::SEARCH_TOOL;
 use crate::scenario::{AgentDefinition, Auth, Settings, Start, Subagents};
 
-/// Stands for the built-in tools that a profile does not know one by one.
+/// The label of one block that stands for all built-in tools that a profile does not measure separately.
 pub(super) const OTHER_TOOLS: &str = "(other built-in tools)";
 const SHELL: &str = "Bash";
 
-/// The CLI has a set of tools for each.
+/// The CLI offers a different set of tools to each kind of agent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum AgentKind {
     Lead,
@@ -21,7 +21,7 @@ pub(super) enum AgentKind {
 
 pub(super) struct Toolset {
     pub shown: Vec<Block>,
-    /// The fixtures that it has to search for.
+    /// The fixtures that the agent must load with a tool search.
     pub deferred: Vec<Block>,
 }
 
@@ -97,7 +97,7 @@ fn built_in(settings: &Settings, layout: &PromptLayout, kind: AgentKind, may_del
         AgentKind::Background => (Overhead::OtherToolsInBackground, Overhead::SubscribedToolsInBackground),
     };
     let others = if settings.auth == Some(Auth::Subscription) { subscribed } else { with_key };
-    // The size of the search tool is in that of the others.
+    // The size of the search tool is included in that of the other tools.
     let others = [(OTHER_TOOLS, layout.overhead(others)), (SEARCH_TOOL, Size::default())];
     let all = delegates.then_some(agent).into_iter().chain(known).chain(others);
     all.map(|(name, size)| with_overhead(block(BlockKind::Tool, name, hash(name), Size::default()), size)).collect()

@@ -1,4 +1,4 @@
-//! A recorded trial behind the real client, released in the recorded order and without the waiting.
+//! Replays a recorded trial to the real client, in the recorded order and without the recorded delays.
 //!
 //! **What is released next is decided in `scheduler.rs`**, by [`Replay::release_due`]. It takes events from the front
 //! of a queue: one that the replay controls, such as a block of a response, is sent, and one that the client controls,

@@ -208,7 +208,8 @@ impl<'a> Replay<'a> {
         })
     }
 
-    /// Whether the client, if sent the usage of `original` now, might count it at another point than it did.
+    /// Whether the client, if it were sent the usage of `original` now, might count it at a different point than it did
+    /// in the recording.
     fn could_be_overtaken(&self, recorder: &Recorder, original: usize) -> bool {
         let is_leads = |call: usize| self.recording.agents[self.recording.calls[call].agent].role == Role::Lead;
         // Only in a modelled recording, which has no start date, is the client known to have checked its budget before

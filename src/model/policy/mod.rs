@@ -1,7 +1,8 @@
-//! What a sensible model does next, given the workload and what its requests show. It knows no scenario.
+//! Chooses an agent's next response from the workload and from the content of its requests.
 //!
 //! An agent goes through the parts of its task in order. It gives a group's items to subagents if it is offered the
-//! `Agent` tool. Otherwise, and for any item that no subagent would take, it does the steps itself, a few items side by side.
+//! `Agent` tool. Otherwise, and for any item that could not be delegated, it does the steps itself, a few items at a
+//! time.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,7 +18,7 @@ use crate::api::{AGENT_TOOL, Block};
 use crate::scenario::{Settings, Setup};
 use crate::trial::{Agent, Check, Ending, Role, Trial};
 
-/// A response that only spawns, resumes or searches has no words beside its calls.
+/// A response that only spawns, resumes or searches has no text apart from its calls.
 const CALLS_ONLY: Output = Output { tokens: Some(0), thinking_tokens: None };
 
 pub(super) struct Policy<'a> {
@@ -26,7 +27,7 @@ pub(super) struct Policy<'a> {
     agents: Vec<AgentState>,
     /// The item that each spawn was for.
     items: FxHashMap<CompactString, Arc<Item>>,
-    /// What the script needed, with the first reason that it was not done.
+    /// The required work that was not done, each with the first reason why.
     shortfalls: BTreeMap<String, String>,
 }
 
@@ -153,14 +154,14 @@ impl<'a> Policy<'a> {
             Some(item) => only_words(item.report.clone()),
             None if who.agent.role != Role::Lead => remark(),
             None => match self.workload.tasks.get(who.state.prompts).unwrap_or(&self.workload.later) {
-                // A lead that worked alone has nobody to resume.
+                // A lead that did not delegate has no subagent to resume.
                 task if matches!(task.parts.first(), Some(Part::Resume)) && who.state.finished.is_empty() => remark(),
                 task => task.clone(),
             },
         }
     }
 
-    /// Spawns subagents for the items that wait, as far as the cap has room, or else takes the items on itself.
+    /// Spawns subagents for the waiting items, up to the concurrency cap, or else queues the items as its own work.
     fn delegate(&mut self, who: &mut Responding) -> Option<Draft> {
         let state = &mut *who.state;
         let is_willing = state.to_spawn.front()?.item.spawn.is_some()
@@ -210,7 +211,7 @@ impl<'a> Policy<'a> {
         Some(Draft::Calls(calls, CALLS_ONLY))
     }
 
-    /// Has a lead read again its share of what the subagents that have just finished have read.
+    /// Makes a lead reread its share of the files that the newly finished subagents read.
     fn reread(&self, who: &mut Responding) {
         let (state, share) = (&mut *who.state, self.workload.habits.reread_share);
         if who.depth > 0 || share == 0.0 || state.followed_up >= state.finished.len() {
@@ -292,7 +293,7 @@ impl<'a> Policy<'a> {
         (!calls.is_empty()).then_some(Draft::Calls(calls, output))
     }
 
-    /// Asks for `tool` if it is behind a tool search, and for the workload's other such tools with it.
+    /// Searches for `tool` if it is deferred, together with the workload's other deferred tools.
     fn search(&mut self, who: &mut Responding, tool: &str) -> Option<Draft> {
         let state = &mut *who.state;
         let is_hidden = |tool: &str| !state.is_offered(tool) && !state.searched.iter().any(|searched| searched == tool);

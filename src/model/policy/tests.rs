@@ -1,4 +1,4 @@
-//! The lead's responses to a client that is played by hand.
+//! Tests of the lead's responses, with hand-built requests in place of a client.
 
 use std::path::Path;
 
@@ -13,7 +13,8 @@ fn block(kind: BlockKind, label: &str, facts: impl IntoIterator<Item = Fact>) ->
     Block { kind, label: label.into(), exact: 0, hash: 0, size: Size::default(), opens: false, facts }
 }
 
-/// The tools of each response up to the answer, and the number of shortfalls. `outcome` is told how many calls came before.
+/// Returns the tools of each response up to the answer, and the number of shortfalls. `outcome` receives the number of
+/// earlier calls.
 fn responses(script: &str, tools: &[&str], outcome: impl Fn(usize) -> Outcome) -> (Vec<String>, usize) {
     let text = format!("prompt = 'Go.'\n[script]\n{script}");
     let scenario = Document::of_text("test", Path::new("/none"), &text).parse().unwrap().resolve(&[]).unwrap();

@@ -1,4 +1,4 @@
-//! Tool patterns in `[expect]` that can match nothing, and so would make `not_called` and `not_offered` pass for ever.
+//! Rejects tool patterns in `[expect]` that can match nothing, since `not_called` and `not_offered` would always pass.
 
 use std::path::{Path, PathBuf};
 
@@ -117,7 +117,7 @@ fn wrong_specifier(rule: &ToolRule, all: &[Variant]) -> Option<String> {
                 || all.iter().any(|variant| agent(variant, name, &[]).is_ok()) && !is_misspelt(name, known());
             (!known().any(|agent| pattern.matches(agent)) && !could_exist()).then(|| unknown("agent", name, known()))
         }),
-        // The CLI has skills of its own, so only a name that is close to one of the scenario's can be told to be wrong.
+        // The CLI has skills of its own, so only a name that is close to one of the scenario's skills is reported.
         Specifier::Skill(pattern) => {
             let name = pattern.text.split(' ').next()?.trim_end_matches(":*");
             let known = defined_in_files(all, "skills");

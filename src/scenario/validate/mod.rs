@@ -1,4 +1,4 @@
-//! The mistakes that a scenario's types cannot rule out: wrong names, missing files and absurd sizes.
+//! Checks for the mistakes that a scenario's types cannot rule out: wrong names, missing files and sizes out of range.
 
 mod expect;
 mod models;

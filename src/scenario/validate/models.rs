@@ -1,4 +1,4 @@
-//! Keys that pick out models, such as `[latency.models.haiku]`, and can match none.
+//! Rejects keys that select models, such as `[latency.models.haiku]`, if they can match none.
 
 use super::{Validated, require};
 use crate::pricing::Prices;

@@ -1,4 +1,4 @@
-//! Names of tools and agents that lead nowhere.
+//! Detects unknown names of tools and agents.
 
 use std::path::Path;
 
@@ -8,7 +8,7 @@ use crate::scenario::{Settings, Variant, Workspace};
 
 const BUILT_IN_AGENTS: [&str; 7] =
     ["general-purpose", "Explore", "Plan", "claude", "claude-code-guide", "statusline-setup", "fork"];
-/// Enough of the CLI's tools to catch a slip of the hand. Other names pass, since versions differ.
+/// The common tools of the CLI, for detecting typos. Other names are accepted, since versions differ.
 const COMMON_TOOLS: [&str; 13] = [
     "Agent",
     "Task",
@@ -25,7 +25,7 @@ const COMMON_TOOLS: [&str; 13] = [
     "WebSearch",
 ];
 
-/// Likewise for the events that hooks are run on.
+/// The common hook events, for detecting typos.
 const COMMON_EVENTS: &str = "Notification PermissionDenied PermissionRequest PostCompact PostToolUse PostToolUseFailure \
     PreCompact PreToolUse SessionEnd SessionStart Stop SubagentStart SubagentStop UserPromptSubmit";
 
@@ -52,7 +52,7 @@ pub(super) fn tool_lists(settings: &Settings) -> Validated {
     Ok(())
 }
 
-/// What is wrong with a tool's name, where that can be told without the CLI.
+/// Describes what is wrong with a tool's name, if that can be determined without the CLI.
 pub(super) fn wrong_tool(settings: &Settings, name: &str) -> Option<String> {
     let Some(rest) = name.strip_prefix("mcp__") else {
         let name = name.split('(').next().unwrap_or(name);

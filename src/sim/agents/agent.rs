@@ -1,4 +1,4 @@
-//! One agent, as the CLI keeps it.
+//! The state that the CLI keeps for one agent.
 
 use std::collections::VecDeque;
 use std::rc::Rc;
@@ -14,10 +14,10 @@ use crate::sim::profile::Overhead;
 use crate::sim::report::{Delivery, SubagentReport};
 use crate::sim::setup::AgentSetup;
 
-/// A tool that has started and not come back.
+/// A tool call that has started and has not returned.
 pub(super) struct Running {
     pub tool: usize,
-    /// Others may run beside it.
+    /// Whether other calls may run concurrently with it.
     pub overlaps: bool,
     /// A fixture's answer, which is known from the start.
     pub answer: Option<(Block, Outcome)>,
@@ -33,7 +33,7 @@ pub(super) struct SimAgent<'a> {
     pub last: Option<(usize, usize)>,
     /// The blocks of its response that are still to come. `None` once the stream has ended.
     pub streaming: Option<<TimedBlocks as IntoIterator>::IntoIter>,
-    /// What its next request adds: its last response, then what has come back.
+    /// The blocks that its next request adds: its last response, then the results that have arrived since.
     pub response: Vec<Block>,
     pub results: Vec<Block>,
     pub words: Option<PaddedText>,
@@ -41,25 +41,25 @@ pub(super) struct SimAgent<'a> {
     pub running_tools: Vec<Running>,
     pub pending_reports: Vec<SubagentReport>,
     pub idle: bool,
-    /// Its tools are back, and its next request waits for their time on the modelled clock.
+    /// Its tools have returned, and its next request waits until their modelled time has passed.
     pub is_delayed: bool,
     pub has_had_round: bool,
     /// Where the last response in each of its last two requests ends, in blocks.
     pub response_ends: [usize; 2],
-    /// How much of its latest results is only a stated size, which the CLI cannot see.
+    /// The tokens of its latest results that are only a stated size, which the CLI's own estimate does not count.
     pub stated_tokens: u64,
     /// While its context is being compacted: the blocks of the last round, which follow the summary.
     pub compacting: Option<Vec<Block>>,
-    /// Why its last request was turned down, if it was.
+    /// Why the API rejected its last request, if it did.
     pub rejection: Option<crate::model::Rejection>,
     pub refused_calls: u32,
     pub turn_tools: u32,
-    /// By a subagent and by its own subagents.
+    /// The tools that it and its own subagents have used. The list stays empty for the lead.
     pub tools_used: Vec<CompactString>,
-    /// Those of its subagents that it has been told of, and how many of them by its last request.
+    /// The tools that its subagents' reports have listed. The first `told_before` were listed before its last request.
     pub tools_told: Vec<CompactString>,
     pub told_before: usize,
-    /// By the hash of its path, the call that first asked for each.
+    /// For each file that it has read, by the hash of the path, the call that first asked for it.
     pub files_read: FxHashMap<u64, usize>,
 }
 
@@ -99,7 +99,8 @@ impl<'a> SimAgent<'a> {
         }
     }
 
-    /// The size that `report` has for this agent. It lists a subagent's tools only if no earlier request has.
+    /// Returns the size of `report` as this agent receives it. A report lists only the tools that no earlier request
+    /// has listed.
     pub fn receive_report(&mut self, report: &mut SubagentReport, delivery: Delivery) -> Size {
         for tool in &report.tools_used {
             self.note_use(tool);

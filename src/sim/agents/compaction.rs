@@ -1,4 +1,4 @@
-//! A full context: the CLI asks for a summary of all but the last round, and goes on from that.
+//! Compaction: when the context is full, the CLI replaces all but the last round with a summary.
 
 use super::Sim;
 use crate::api::{Block, BlockKind, Size, label};
@@ -6,7 +6,7 @@ use crate::sim::blocks::block;
 use crate::sim::scope::Unmodelled;
 use crate::trial::Request;
 
-/// The size of the CLI's request for a summary, and of what it puts around one, as in 2.1.294 and 2.1.358.
+/// The sizes of the CLI's request for a summary and of the text around the summary, as in 2.1.294 and 2.1.358.
 const INSTRUCTION_TOKENS: u32 = 1900;
 const SUMMARY_OVERHEAD_TOKENS: u32 = 370;
 
@@ -27,7 +27,8 @@ impl Sim<'_> {
         state.compacting.is_none() && state.response_ends[0] > state.setup.opening.len()
     }
 
-    /// Asks for a summary of what `request` continues. What it adds is the round that is kept.
+    /// Requests a summary of the conversation before `request`. The blocks that `request` adds are kept as the last
+    /// round.
     pub(super) fn compact(&mut self, agent: usize, request: Request) -> Result<(), Unmodelled> {
         if !self.has_rounds_to_summarise(agent) {
             return Err(Unmodelled("a round of tool results, or a prompt, that alone fills the context".to_owned()));

@@ -1,4 +1,4 @@
-//! Subagents: how they start, how a subagent's report reaches a parent, and the result messages that follow.
+//! How subagents start, how their reports reach the parent, and which result messages follow.
 
 use std::rc::Rc;
 
@@ -63,7 +63,7 @@ impl<'a> Sim<'a> {
                 .response
                 .extend(self.agents[parent].response.iter().rfind(|block| block.facts.contains(&called)).cloned());
             (child.last, child.files_read) = (self.agents[parent].last, self.agents[parent].files_read.clone());
-            // That call gets a made-up result, whose words are in the brief's overhead.
+            // That call gets a placeholder result, whose size is counted in `Overhead::ForkBrief`.
             child.results.push(block(BlockKind::ToolResult, call.name.clone(), 0, Size::default()));
         }
         let brief = self.composer.words(BlockKind::Prompt, label::PROMPT, &asked.brief);
@@ -91,7 +91,7 @@ impl<'a> Sim<'a> {
         self.request(agent)
     }
 
-    /// An agent has said `words` and called no tool, or has failed.
+    /// Ends the turn of an agent that has answered with `words` and called no tool. `words` is `None` if it failed.
     pub(super) fn end_turn(&mut self, agent: usize, words: Option<PaddedText>) -> Result<(), Unmodelled> {
         let (at, state) = (self.now(), &mut self.agents[agent]);
         let (Some((tool, description)), Some(parent)) = (state.origin, self.trial.agents[agent].parent) else {
@@ -116,7 +116,7 @@ impl<'a> Sim<'a> {
         self.proceed(parent)
     }
 
-    /// The lead's turn ends with a result message.
+    /// Ends the lead's turn with a result message.
     fn end_lead_turn(&mut self, words: Option<PaddedText>) -> Result<(), Unmodelled> {
         let lead = &mut self.agents[0];
         let (turns, model) = (1 + std::mem::take(&mut lead.turn_tools), &lead.setup.model);
@@ -149,7 +149,7 @@ impl<'a> Sim<'a> {
         self.trial.results.get_or_insert_default().push(result);
     }
 
-    /// Notifications wake the lead. Each but the last gives an empty result.
+    /// Wakes the lead with its pending notifications. Each but the last produces an empty result message.
     fn wake(&mut self) -> Result<(), Unmodelled> {
         for _ in 1..self.agents[0].pending_reports.len() {
             self.add_result_message(0, None);
@@ -172,7 +172,8 @@ impl<'a> Sim<'a> {
                 .last_mut()
                 .filter(|last| delivery == Delivery::Folded && last.kind == BlockKind::Notification)
             {
-                // On a tool round they share one block, which matters to how far back the cache looks.
+                // Notifications sent with tool results share one block. This matters because the cache looks back a
+                // fixed number of blocks.
                 Some(shared) => {
                     shared.size = shared.size + notification.size;
                     shared.facts.extend(notification.facts);

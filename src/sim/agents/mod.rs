@@ -1,4 +1,4 @@
-//! The loop itself: agents that send requests and take in their responses, in virtual time.
+//! The agent loop, in which agents send requests and process their responses in virtual time.
 
 mod agent;
 mod compaction;
@@ -22,20 +22,20 @@ use crate::scenario::{Auth, CacheTtl, Settings, Start, Turn, Variant};
 use crate::trial::{AgentNames, Call, Count, Ending, Moment, Request, ResponseBlock, Role, ToolCall, Trial};
 use agent::SimAgent;
 
-/// How much of a trial is wanted.
+/// How much detail a simulated trial records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Detail {
     Whole,
-    /// Without the blocks of requests, the responses and the running costs, which a sweep has no use for.
+    /// Omits the blocks of requests, the responses and the running costs, which a sweep does not need.
     Figures,
 }
 
 #[derive(Clone, Copy, Debug)]
 enum SimEvent {
-    /// The modelled time of an agent's tools is over.
+    /// The modelled time of an agent's tools has passed, so it sends its next request.
     Request,
     Block,
-    /// The last block, if there is any, and with it the response.
+    /// The response ends, together with its last block if it has one.
     End,
     Fixture {
         tool: usize,
@@ -58,9 +58,9 @@ pub(super) struct Sim<'a> {
     turns: std::vec::IntoIter<Turn>,
     running: usize,
     spent: Cost,
-    /// An empty list with room for a request's blocks.
+    /// An empty list whose allocation is reused for the next request's blocks.
     spare: Vec<Block>,
-    /// Only a report and a fork read an earlier request again.
+    /// Whether requests keep their blocks once answered. Only [`Detail::Whole`] and forks need them.
     keeps_requests: bool,
 }
 
@@ -234,7 +234,7 @@ impl<'a> Sim<'a> {
         }
     }
 
-    /// The next block of a response ends.
+    /// Adds the next block of the agent's response to its conversation, and queues it if it is a tool call.
     fn emit_block(&mut self, agent: usize) {
         let state = &mut self.agents[agent];
         match state.streaming.as_mut().and_then(Iterator::next) {

@@ -1,4 +1,4 @@
-//! An agent's round of tools: what starts when, and what comes back.
+//! An agent's round of tool calls: when each starts, and what it returns.
 
 use std::ops::Add;
 
@@ -14,7 +14,7 @@ use crate::sim::tools;
 use crate::trial::ToolCall;
 
 impl Sim<'_> {
-    /// Starts the tools that may start, and sends the next request once all are back.
+    /// Starts the tools that may start, and sends the next request once all have returned.
     pub(super) fn proceed(&mut self, agent: usize) -> Result<(), Unmodelled> {
         while let state = &mut self.agents[agent]
             && let Some((_, call)) = state.queued.front()
@@ -29,7 +29,7 @@ impl Sim<'_> {
         {
             return Ok(());
         }
-        // The view of a real request has them in the order in which they were asked for.
+        // The parsed form of a real request lists the results in the order of their calls.
         state.results.sort_by_key(|block| (block.kind != BlockKind::ToolResult, block.exact));
         if !std::mem::replace(&mut state.has_had_round, true)
             && state.last.is_some_and(|(call, _)| {
@@ -50,7 +50,7 @@ impl Sim<'_> {
         }
     }
 
-    /// A result of this size, whose text of the scenario's is `text`.
+    /// Makes a tool result of this size. `text` is the part of it that comes from the scenario.
     pub(super) fn result(&self, size: Size, text: &str) -> Block {
         Block {
             facts: if text.is_empty() { Default::default() } else { self.composer.seen(text) },
@@ -119,7 +119,7 @@ impl Sim<'_> {
         Ok(())
     }
 
-    /// A running tool comes back: a fixture with its answer, or a spawn with `report`.
+    /// Completes a running tool call: a fixture with its answer, or a spawn with `report`.
     pub(super) fn finish_tool(&mut self, agent: usize, tool: usize, report: Option<(Block, Outcome)>) {
         let running_tools = &mut self.agents[agent].running_tools;
         let answer = running_tools

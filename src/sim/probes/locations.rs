@@ -1,4 +1,4 @@
-//! Where each overhead of a profile shows among the probes of `probes.toml`.
+//! Which probe of `probes.toml` measures each overhead of a profile, and in which request.
 
 use crate::api::{AGENT_TOOL, Block, BlockKind, Size, unanswered};
 use crate::sim::profile::Overhead;
@@ -9,16 +9,16 @@ pub(super) enum RequestPart {
     Tools,
     System,
     Messages,
-    /// The tool results among them.
+    /// Only the tool results in the messages.
     Results,
     /// One tool's definition.
     Tool(&'static str),
 }
 
-/// Where an overhead shows: the probe, the agent, which of its calls, and the part of that request.
+/// Where an overhead is measured: the probe, the agent, the index of its call, and the part of that request.
 type ProbeLocation = (&'static str, usize, usize, RequestPart);
 
-/// In an order in which each request holds only one overhead that is still unknown.
+/// The overheads are ordered so that each request holds only one that has not been measured yet.
 pub(super) const OVERHEADS: [(Overhead, ProbeLocation); Overhead::COUNT] = [
     (Overhead::FixtureTool, ("alone", 0, 0, RequestPart::Tools)),
     (Overhead::Identity, ("alone", 0, 0, RequestPart::System)),
@@ -91,7 +91,7 @@ pub(super) fn sent(trial: &Trial, agent: usize, nth: usize, part: RequestPart) -
         RequestPart::Results => block.kind == BlockKind::ToolResult,
         RequestPart::Messages => !block.kind.is_output() && !block.kind.is_preamble(),
     };
-    // A tool search changes the list of tools, so what is new is told by the model's last response.
+    // A tool search changes the list of tools, so the new blocks are found from the model's last response.
     let blocks = call.map(|call| trial.blocks(call)).unwrap_or_default();
     // `sim` has one block for several tools, so the API's framing of each counts too.
     let size = |block: &Block| if let RequestPart::Tool(_) = part { block.size } else { crate::tokens::framed(block) };

@@ -1,4 +1,4 @@
-//! Measuring a profile. Each probe runs on the real CLI and in `sim`, and what `sim` lacks is the size of an overhead.
+//! Measures a profile. Each probe runs on the real CLI and in `sim`, and the difference in size is an overhead.
 
 mod locations;
 
@@ -48,7 +48,8 @@ pub async fn measure_profile(run_on_cli: impl AsyncFn(&Scenario) -> Result<Run>)
     for (model, [(_, opening), (_, long), (_, unlisted)]) in models.iter().zip(trials.as_chunks().0) {
         let searches = unlisted.new_blocks(0).iter().any(|block| block.label == SEARCH_TOOL);
         let hash = opening.new_blocks(0).iter().find(|block| block.label == AGENT_TOOL).map_or(0, |block| block.hash);
-        // The model's own name, which its prompt holds, makes no other wording.
+        // The system prompt contains the model's name, so its size is rounded to keep the name from counting as another
+        // wording.
         let wording = (
             hash,
             searches,
@@ -80,7 +81,8 @@ pub async fn measure_profile(run_on_cli: impl AsyncFn(&Scenario) -> Result<Run>)
     Ok(profile)
 }
 
-/// Halfway between the last two contexts before the first compaction, unless a refusal by the API caused that.
+/// Estimates the threshold as the midpoint of the last two contexts before the first compaction. Returns `None` if a
+/// rejection by the API caused that compaction.
 fn compaction_threshold(trial: &Trial) -> Option<u64> {
     let first = trial.calls.iter().position(|call| call.compaction)?;
     let [.., passed, compacted] = &trial.calls[..first] else { return None };
@@ -92,7 +94,7 @@ impl<R: AsyncFn(&Scenario) -> Result<Run>> Prober<R> {
         let mut probe =
             self.probes.variants.iter().find(|probe| probe.name == name).expect("probes.toml has it").clone();
         probe.settings.model = Some(model.to_owned()).filter(|model| !model.is_empty());
-        // TOML cannot take a key away again.
+        // A variant cannot unset an inherited key in TOML, so these are unset here.
         probe.settings.system_prompt.take_if(|_| name.starts_with("preset"));
         probe.settings.tools.take_if(|_| name.contains("unlisted"));
         probe
@@ -191,7 +193,7 @@ impl<R: AsyncFn(&Scenario) -> Result<Run>> Prober<R> {
         };
         let only = ModelProfile::default();
         let mut profile = Profile { models: [(String::new(), only)].into(), layouts: vec![layout], ..defaults.clone() };
-        // Twice, since `sim` adds some of the user's text only where the overhead around it exists.
+        // Each is measured twice, since `sim` adds some of the user's text only once the overhead around it exists.
         for (overhead, (name, agent, call, part)) in OVERHEADS.into_iter().flat_map(|fit| [fit, fit]) {
             let (probe, real) = ran[name];
             let modelled = Simulator::new(&profile, Prices::built_in(), Detail::Whole).run(probe)?;

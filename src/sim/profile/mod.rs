@@ -24,18 +24,18 @@ pub struct Profile {
     /// The [`METHOD`] of the agentfare that measured it.
     #[serde(default)]
     pub(crate) method: u32,
-    /// How many subagents may run at once unless a scenario says otherwise. `None` if no cap was met.
+    /// How many subagents may run at once unless a scenario says otherwise. It is `None` if the probes reached no cap.
     pub(crate) max_concurrent: Option<usize>,
     pub(crate) max_depth: usize,
-    /// How many characters of an MCP tool's description are sent, and how many if a search finds it. `None` if none
-    /// was cut.
+    /// How many characters of an MCP tool's description are sent, normally and when a tool search finds the tool. Each
+    /// is `None` if the description was not truncated.
     pub(crate) max_description: Option<usize>,
     pub(crate) max_found_description: Option<usize>,
-    /// Whose cache markers are for an hour under a subscription.
+    /// Which kinds of agent use the one-hour cache under a subscription.
     pub(crate) subscription: Lifetimes,
-    /// What each alias stands for. The empty one is the default model.
+    /// The model that each alias stands for. The empty key holds the default model.
     pub(crate) aliases: BTreeMap<String, String>,
-    /// By id. The empty one is any model that the CLI does not know.
+    /// The profile of each model, by id. The empty key stands for any model that the CLI does not know.
     pub(crate) models: BTreeMap<String, ModelProfile>,
     pub(crate) layouts: Vec<PromptLayout>,
 }
@@ -51,9 +51,9 @@ pub struct Lifetimes {
 pub struct ModelProfile {
     /// An index into the layouts.
     pub layout: usize,
-    /// The context at which the CLI compacts it. `None` if it waits for the API to refuse a request.
+    /// The context size at which the CLI compacts. It is `None` if the CLI waits for the API to reject a request.
     pub compacts_at: Option<u64>,
-    /// The size of one first message, which differs between models of one layout by how it describes the model.
+    /// The size of a sample first message. It differs between models of one layout, since it describes the model.
     pub opening: Size,
 }
 
@@ -62,21 +62,21 @@ pub struct ModelProfile {
 pub struct PromptLayout {
     /// A hash of the `Agent` tool's definition, which tells when a wording has changed.
     pub hash: u64,
-    /// Each built-in tool's definition, and what offering it adds to the first message.
+    /// The size of each built-in tool's definition, and of the text that offering the tool adds to the first message.
     pub tools: BTreeMap<String, (Size, Size)>,
     /// The definition of `Bash` where `Glob` or `Grep` is offered too.
     pub shell_beside_search: Size,
-    /// The tools that a lead is shown where a scenario lists none, and those of `tools` that an agent can then name.
+    /// Where a scenario lists no tools: those that a lead is shown, and those that an agent's definition can name.
     pub shown_unlisted: BTreeSet<String>,
     pub known_unlisted: BTreeSet<String>,
-    /// A file that an agent has read in an earlier round is not sent to it again.
+    /// Whether the CLI omits the content of a file that the agent has read in an earlier round.
     pub shortens_rereads: bool,
     /// The `opening` of the model that the overheads were measured on.
     pub opening: Size,
     pub overheads: BTreeMap<Overhead, Size>,
 }
 
-/// A piece of the CLI's own text. Its size leaves out whatever of the user's it holds.
+/// A piece of text that the CLI adds to requests. Its size excludes any of the user's text inside it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Overhead {
@@ -89,7 +89,7 @@ pub enum Overhead {
     BackgroundShell,
     /// The first system block.
     Identity,
-    /// Claude Code's own system prompt, and what it gains with the `Agent` tool and adds to the first message.
+    /// Claude Code's own system prompt, its addition for the `Agent` tool, and its addition to the first message.
     Preset,
     PresetOnAgents,
     PresetContext,
@@ -97,14 +97,14 @@ pub enum Overhead {
     GeneralPurposePrompt,
     LeadContext,
     SubagentContext,
-    /// The list of agent types, which a subagent gets only with its second request.
+    /// The list of agent types, for the lead and for a subagent. A subagent gets it only with its second request.
     AgentList,
     LateAgentList,
     /// The built-in agent that is listed only where files can be read or edited.
     AgentListOnFiles,
-    /// What goes around CLAUDE.md.
+    /// The text around CLAUDE.md.
     Memory,
-    /// What follows each round of tool results, and each later prompt.
+    /// The reminders that follow each round of tool results, and each later prompt.
     AfterRound,
     AfterPrompt,
     ForkBrief,
@@ -115,33 +115,35 @@ pub enum Overhead {
     LaunchedToReader,
     Capped,
     CappedInForeground,
-    /// A report as a tool result, as a wake-up, and riding on a tool round.
+    /// The text around a report, for each variant of `Delivery`.
     HandBack,
     WakeUp,
     Folded,
     /// What a notification gains where the lead can read files.
     NotificationToReader,
-    /// The same three for a failure.
+    /// The text of a subagent's failure, for each variant of `Delivery`.
     FailedHandBack,
     FailedWakeUp,
     FailedFolded,
-    /// What goes around the list of a subagent's tools in each of the three. Empty where there is no such list.
+    /// The text around the list of a subagent's tools, for each variant of `Delivery`. It is empty if the CLI sends no
+    /// such list.
     ToolsInHandBack,
     ToolsInWakeUp,
     ToolsInFolded,
-    /// Where a scenario lists no tools: those that have no entry here, for each kind of agent.
+    /// The "other tools", for each kind of agent. They are the built-in tools outside `PROFILED_TOOLS` and `Agent`,
+    /// which are offered where a scenario lists no tools.
     OtherToolsOfLead,
     OtherToolsOfForegroundLead,
     OtherToolsOfSoloLead,
     OtherToolsInForeground,
     OtherToolsInBackground,
-    /// The same under a subscription.
+    /// The other tools under a subscription.
     SubscribedToolsOfLead,
     SubscribedToolsOfForegroundLead,
     SubscribedToolsOfSoloLead,
     SubscribedToolsInForeground,
     SubscribedToolsInBackground,
-    /// What they add to the first message of each, to Claude Code's own prompt and to the `Agent` tool.
+    /// What the other tools add to each agent's first message, to Claude Code's own prompt and to the `Agent` tool.
     OtherContextOfLead,
     OtherContextOfSoloLead,
     OtherContextInForeground,
@@ -149,24 +151,25 @@ pub enum Overhead {
     OtherContextOnSubscription,
     PresetOnOthers,
     AgentToolOnOthers,
-    /// What they add to the acknowledgement of a spawn, to a report as a tool result, and to a notification.
+    /// What the other tools add to the acknowledgement of a spawn, to a report as a tool result, and to a notification.
     LaunchedOnOthers,
     HandBackOnOthers,
     NotificationOnOthers,
     /// What a tool search returns around each definition, and what follows its result.
     FoundTool,
     AfterSearch,
-    /// What goes around the list of a subagent's tools in a wake-up, for a lead that can search for tools.
+    /// The text around the list of a subagent's tools in a wake-up, for a lead that can search for tools.
     ToolsToSearcher,
 }
 
 impl Overhead {
-    /// How many there are.
+    /// The number of variants.
     pub const COUNT: usize = 59;
 }
 
 impl PromptLayout {
-    /// An overhead is missing only while the profile is being measured: [`Profile::of`] gives none that lacks one.
+    /// Returns the size of `overhead`. One can be missing only while the profile is being measured, since
+    /// [`Profile::of`] returns only complete profiles.
     pub fn overhead(&self, overhead: Overhead) -> Size {
         self.overheads.get(&overhead).copied().unwrap_or_default()
     }
