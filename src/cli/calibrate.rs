@@ -9,6 +9,7 @@ use crate::calibrate::Fit;
 use crate::fs::write_atomically;
 use crate::import::{Period, import};
 use crate::report::{self, Format};
+use crate::scenario::Calibration;
 use crate::trial::Run;
 
 /// Fit the scripted model's latency, sizes and thinking to your own logs or live runs
@@ -30,6 +31,12 @@ pub struct Args {
 }
 
 pub fn run(Args { paths, out, format }: Args) -> Result<Exit> {
+    // With a shell pattern after `--out`, the first log would otherwise be overwritten.
+    ensure!(
+        !out.exists() || Calibration::load(&out).is_ok(),
+        "{} exists and is not a calibration, so it is left as it is: name another file with --out",
+        out.display()
+    );
     let (mut runs, logs): (Vec<_>, Vec<_>) = paths.into_iter().partition(|path| Run::is_at(path));
     runs.sort();
     runs.dedup();

@@ -61,9 +61,8 @@ impl Sizes<'_> {
     }
 
     fn step(&self, (group, owner, round): Place, item: &scenario::Item, (step, repeats): Round) -> Step {
-        let usual =
-            self.settings.calibrated().tools.get(&step.tool).filter(|_| self.settings.fixture(&step.tool).is_none());
-        let usual_result = usual.filter(|_| step.is_stand_in()).map(|tool| tool.result_tokens.value as u32);
+        let usual = self.settings.calibrated().tools.get(&step.tool).filter(|_| step.is_stand_in());
+        let usual_result = usual.map(|tool| tool.result_tokens.value as u32);
         let duration_ms = step.duration_s.map(|seconds| seconds * 1000.0).or(usual.map(|tool| tool.duration_ms.value));
         let call = |(number, input)| {
             let unique = || format!("{group}-{}-{round}-{number}", owner.map_or(0, |item| item + 1));

@@ -215,10 +215,10 @@ impl Reply {
         if let Some(rejection) = self.rejection {
             let (status, kind, message) = match rejection {
                 Rejection::MissingModel => (404, "not_found_error", format!("model: {model}")),
-                // The CLI keeps enough rounds out of the summary to cover the excess, by an estimate that ignores
-                // stated sizes. Reporting an excess of one token makes it keep one round, as it does with real results.
+                // Given the excess, the CLI keeps as many rounds out of the summary as cover it, by an estimate that
+                // ignores stated sizes. Given none, it keeps one round, as it does with real results.
                 Rejection::TooLong { window } => {
-                    (400, "invalid_request_error", format!("{TOO_LONG}: {} tokens > {window} maximum", window + 1))
+                    (400, "invalid_request_error", format!("{TOO_LONG}: the maximum is {window} tokens"))
                 }
             };
             return Response { status, message: emit::error_body(kind, &message), ..Response::default() };

@@ -8,6 +8,7 @@ use std::sync::{Arc, LazyLock};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::tree::{is_misspelt, unknown};
 use crate::fs::read_text;
 use crate::pricing::canonical_model;
 
@@ -92,6 +93,8 @@ impl Calibration {
         overwrite("work", all.work.fields(), file.work)?;
         for (name, stated) in file.tools {
             let is_known = all.tools.contains_key(&name);
+            let usual = || Self::built_in().tools.keys().map(String::as_str);
+            ensure!(is_known || !is_misspelt(&name, usual()), unknown("tool", &name, usual()));
             ensure!(is_known || stated.len() >= 2, "tools.{name} has no default: give result_tokens and duration_ms");
             let blank = ToolFigures { result_tokens: Fitted::default(), duration_ms: Fitted::default() };
             overwrite(&format!("tools.{name}"), all.tools.entry(name).or_insert(blank).fields(), stated)?;
@@ -99,7 +102,13 @@ impl Calibration {
         // A new model starts from its family's figures, so those are read first.
         let families = Vec::from_iter(file.models.extract_if(.., |name, _| !name.contains('-')));
         for (name, stated) in families.into_iter().chain(file.models) {
-            let key = if name.contains('-') { canonical_model(&name).into() } else { name.to_lowercase() };
+            let key: String = if name.contains('-') { canonical_model(&name).into() } else { name.to_lowercase() };
+            // A relay's model can have any name, but one that is nearly a family's would match no call.
+            let family = key.strip_prefix("claude-").unwrap_or(&key).split('-').next().unwrap_or_default();
+            let families = || Self::built_in().models.keys().map(String::as_str).filter(|key| !key.contains('-'));
+            let is_wrong =
+                key == "claude" || (!families().any(|known| known == family) && is_misspelt(family, families()));
+            ensure!(!is_wrong, unknown("family of models", family, families()));
             let mut figures = *all.model(&name);
             overwrite(&format!("models.{name}"), figures.fields(), stated)?;
             all.models.insert(key, figures);
@@ -112,6 +121,12 @@ impl Calibration {
         let id = canonical_model(name);
         let keys = [id.as_str()].into_iter().chain(id.split('-')).chain(["other"]);
         keys.filter_map(|key| self.models.get(key)).next().unwrap_or_else(|| &Self::built_in().models["other"])
+    }
+
+    /// The figures of that model alone, which begin as those of its family if it has none.
+    pub fn model_mut(&mut self, name: &str) -> &mut ModelFigures {
+        let inherited = *self.model(name);
+        self.models.entry(canonical_model(name).into()).or_insert(inherited)
     }
 }
 

@@ -56,7 +56,8 @@ fn expand(entry: &str, values: &mut Vec<String>) -> Result<()> {
         .filter(|&((first, last), step)| first <= last && if multiplies { first > 0 && step > 1 } else { step > 0 });
     let Some(((first, last), step)) = range else {
         anyhow::bail!(
-            "`{entry}` is not a rising range of whole numbers, such as 1..30, 100..5000:100 or 100..100000:x2"
+            "`{entry}` is not a rising range of whole numbers, such as 1..30, 100..5000:100 or 100..100000:x2. \
+ Write fractions as a list, such as 0,0.25,0.5"
         )
     };
     let next = |value: &u64| if multiplies { value.checked_mul(step) } else { value.checked_add(step) };

@@ -112,3 +112,11 @@ fn a_live_run_gives_its_sizes() {
     let result = figure(&ran, "tools.Bash.result_tokens");
     assert!(result["calls"] == 40 && (400.0..800.0).contains(&result["value"].as_f64().unwrap()), "{result}");
 }
+
+#[test]
+fn only_a_calibration_is_overwritten() {
+    let folder = conversations(3, json!({}));
+    std::fs::write(folder.join("fit.toml"), "prompt = 'Mine.'").unwrap();
+    calibrate(&folder, "logs").exits(2).says("exists and is not a calibration");
+    assert_eq!(std::fs::read_to_string(folder.join("fit.toml")).unwrap(), "prompt = 'Mine.'");
+}

@@ -83,7 +83,7 @@ fn a_winner_that_rests_on_a_default_is_named_only_once_the_scenario_states_it() 
     let out = format!("--out={}", folder.join("run").display());
     for open in [verdict(sim(&folder, &[])), verdict(mock(&folder, NEW).arg(out).exits(0))] {
         assert_eq!(open["winner"], Value::Null);
-        assert!(open["text"].as_str().unwrap().contains("if the size of a tool's result is"), "{open}");
+        assert!(open["text"].as_str().unwrap().contains("if the size of Read's results is"), "{open}");
     }
     agentfare().arg("report").arg(folder.join("run")).exits(0).says("State a step's result_tokens");
     for (tokens, winner) in [(100, "solo"), (6000, "foreground")] {
@@ -102,4 +102,28 @@ fn a_verdict_on_what_sim_cannot_model_says_that_its_defaults_were_not_tested() {
             .unwrap()
             .contains("not tested, because sim cannot model `max_turns`")
     );
+}
+
+#[test]
+fn one_models_default_is_moved_apart_from_anothers() {
+    let workers = "variants.workers = { subagents = 'foreground', script.spawn.model = 'sonnet' }";
+    let script =
+        "script = { items = 6, reread_share = 0, steps = [{ tool = 'Read', repeat = 6, result_tokens = 2000 }] }";
+    let start =
+        "prompt = 'Go.'\nmodel = 'claude-opus-5-5'\ntools = ['Agent', 'Read']\nvariants.solo.subagents = 'none'";
+    let folder = Folder::with_scenario(&format!("{start}\n{workers}\n{script}"));
+    sim(&folder, &[]).says("'s share of thinking is");
+}
+
+#[test]
+fn a_name_that_is_nearly_a_known_one_is_refused() {
+    for (script, calibration, meant) in [
+        ("items = [{ name = 'a', wrok.step_count = 4 }]", "", "`work`"),
+        ("", "models.claude-sonet-5-5.thinking_share = 0.1", "`sonnet`"),
+        ("", "tools.bash = { result_tokens = 1, duration_ms = 1 }", "`Bash`"),
+    ] {
+        let folder = Folder::with_scenario(&format!("{STRATEGIES}\ncalibration = 'fit.toml'\n[script]\n{script}"));
+        std::fs::write(folder.join("fit.toml"), calibration).unwrap();
+        agentfare().arg("run").arg(&*folder).exits(2).says(meant);
+    }
 }

@@ -89,6 +89,6 @@ pub(super) fn agent(variant: &Variant, name: &str, path: &[&str]) -> Validated {
             || variant.workspace_folder().is_some_and(|workspace| workspace.join(folder).is_dir())
     };
     require(known().any(|agent| agent == name) || from_elsewhere(), path, || {
-        unknown("agent", name, known().chain(["lead"]))
+        unknown("agent", name, known().chain(path.contains(&"expect").then_some("lead")))
     })
 }

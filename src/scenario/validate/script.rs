@@ -62,10 +62,15 @@ fn sizes(script: &Script, items: usize) -> Validated {
         [script.brief_tokens, script.report_tokens, script.reply_tokens, script.output_tokens, script.summary_tokens];
     let largest = sizes
         .into_iter()
-        .chain([answer, script.setup.map(|setup| setup.tokens)])
+        .chain([answer, script.setup.map(|setup| setup.tokens.max(setup.shared_tokens))])
         .flatten()
         .fold(script.waiting_tokens, u32::max);
-    at_most(largest, MAX_TOKENS, &["script"], "tokens in one response")?;
+    at_most(
+        (f64::from(largest) * script.size_scale.max(1.0)) as u32,
+        MAX_TOKENS,
+        &["script"],
+        "tokens in one response",
+    )?;
     let shares = [
         ("thinking_share", script.thinking_share, 0.0..=MAX_THINKING_SHARE),
         ("reread_share", script.reread_share, 0.0..=1.0),
@@ -100,6 +105,9 @@ fn spawns(variant: &Variant, script: &Script) -> Validated {
 fn group(variant: &Variant, path: &[&str], items: &Items, steps: [&Vec<Step>; 3]) -> Validated {
     let tables =
         items.listed().iter().filter_map(|item| if let Listed::Fields(table) = item { Some(table) } else { None });
+    for (name, _) in tables.clone().flat_map(|table| &table.fields).filter(|(_, value)| value.is_object()) {
+        require(!is_misspelt(name, ["work"]), &[path, &["items"]].concat(), || unknown("key", name, ["work"]))?;
+    }
     let lists: BTreeSet<_> = tables
         .flat_map(|table| &table.fields)
         .filter(|(_, value)| value.is_array())
