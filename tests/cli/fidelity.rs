@@ -30,6 +30,10 @@ fn terms(upstream: &Upstream) -> (Vec<Value>, Vec<usize>) {
         let mut body = asked.body.as_object().unwrap().clone();
         let parts = ["tools", "system", "messages"].map(|key| body.remove(key).unwrap_or_default());
         body.retain(|key, _| key != "metadata" && key != "diagnostics");
+        // How much of its thinking a response shows changes nothing that is billed.
+        if let Some(Value::Object(thinking)) = body.get_mut("thinking") {
+            thinking.remove("display");
+        }
         let list = |part: &Value| part.as_array().cloned().unwrap_or_default();
         let tools: Vec<_> = list(&parts[0])
             .iter()

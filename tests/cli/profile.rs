@@ -8,13 +8,13 @@ use serde_json::json;
 
 use crate::support::{NEW, claude};
 
-/// A whole profile takes minutes, so the batch that has two probes for each model is cut to those of the first.
+/// A whole profile takes minutes, so the batch that has three probes for each model is cut to those of the first.
 #[tokio::test(flavor = "multi_thread")]
 async fn the_defaults_and_the_first_models_layout_are_measured_as_shipped() {
     claude(NEW);
     let mut options = Options::new(Backend::Mock);
     options.claude = Some(CliChoice::Version(NEW.to_owned()));
-    let first_model = ["preset-agents 1", "long 2"].map(String::from);
+    let first_model = ["preset-agents 1", "long 2", "unlisted-solo 3"].map(String::from);
     let run_on_cli = async |probes: &Scenario| {
         let probes = probes.clone().select(&first_model).unwrap_or_else(|_| probes.clone());
         Ok(runner::run(&probes, &options, &|_| {}).await?.run)

@@ -22,7 +22,8 @@ fn sequential_items_take_a_call_for_each_step_and_longer_in_subagents() {
         "{STRATEGIES}\nscript = {{ items = 67, order = 'sequential', steps = {steps} }}"
     ));
     let ran = sim(&folder, &["--set=model=claude-sonnet-5-5"]);
-    assert_eq!(ran.column("api_calls"), json!([67 * 4 + 1, 67 * 6 + 1]));
+    // Alone, the lead also needs one call to compact its context.
+    assert_eq!(ran.column("api_calls"), json!([67 * 4 + 2, 67 * 6 + 1]));
     assert!(figure(&ran, 1, "time_ratio") > 1.3);
     assert_eq!(ran.json()["verdict"]["time"]["winner"], "solo");
 }

@@ -33,9 +33,9 @@ fn what_sim_cannot_model_is_refused_with_the_flag_that_can() {
     let cases = [
         ("mcp.real.command=server", "a real MCP server"),
         ("hooks.Stop=[{}]", "a hook"),
-        ("script.steps=[{tool='Bash'}]", "a step with Bash"),
+        ("script.steps=[{tool='Bash',input.command='ls'}]", "what a real call to Bash returns"),
         ("command=true.sh", "`command`"),
-        ("history_tokens=1000000", "would compact"),
+        ("history_tokens=1000000", "alone fills the context"),
         ("mcp.shop.result_tokens=40000", "put it in a file"),
         ("files.'.claude/settings.json'='{}'", "a workspace with .claude"),
     ];
@@ -68,7 +68,7 @@ fn the_break_even_is_where_the_winner_changes_and_the_real_cli_agrees() {
     let sweep = |more: &[&str]| {
         let mut command = agentfare();
         command.arg("sweep").arg(&*folder).args(["--variant", "solo", "--variant", "foreground"]);
-        command.args(["--set", "later_turns=0..40:5", "--set", &format!("{SIZE}=10000")]).args(more).exits(0)
+        command.args(["--set", "later_turns=0..120:20", "--set", &format!("{SIZE}=10000")]).args(more).exits(0)
     };
     let ran = sweep(&["--format", "json"]);
     let rows = ran.json()["rows"].as_array().unwrap().clone();
