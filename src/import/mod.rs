@@ -1,25 +1,26 @@
-//! Stream-json logs and transcripts as trials.
+//! Imports stream-json logs and transcripts as trials.
 //!
-//! Each file is scanned by itself into the few facts that matter, so no text is kept. The facts are
-//! then merged by conversation, each call is given to one conversation, and each becomes a trial.
+//! Files are read in parallel (`scan`, `reader`), and only ids, counts, sizes and times are kept. These are merged
+//! by conversation (`merge`), checked against the CLI's own totals (`reconcile`), and made into trials (`build`).
 
 mod build;
-mod facts;
+mod conversation;
 mod files;
-mod follow;
 mod forks;
 mod identity;
 mod lines;
 mod merge;
 mod next_request;
 mod period;
+mod reader;
+mod reconcile;
 mod record;
-mod roster;
 mod scan;
-mod settle;
 mod split;
+mod subagents;
 mod teams;
 mod text_size;
+mod time;
 mod totals;
 mod waits;
 
@@ -33,7 +34,7 @@ use rayon::prelude::*;
 pub(crate) use files::{Skip, Skipped};
 pub use period::Period;
 pub use scan::Damage;
-pub use text_size::{ResponseBytes, TokenRatios};
+pub(crate) use text_size::{ResponseBytes, TokenRatios};
 
 use crate::trial::{Provenance, Run, Source};
 use scan::Scan;
@@ -49,6 +50,7 @@ pub struct Imported {
     pub undated: usize,
     /// The files that were passed over.
     pub skipped: Skipped,
+    /// The days that were imported.
     pub period: Period,
 }
 
@@ -68,15 +70,15 @@ impl Imported {
 pub fn import(paths: &[PathBuf], period: Period) -> Result<Imported> {
     let (inputs, skipped) = files::find(paths)?;
     let scans: Result<Vec<Scan>> = inputs.par_iter().map(files::LogSource::scan).collect();
-    gather(scans?, skipped, period)
+    assemble(scans?, skipped, period)
 }
 
 /// Reads one log or transcript, which messages and rows call `name`.
 pub fn import_from(reader: impl Read, name: &str, period: Period) -> Result<Imported> {
-    gather(vec![Scan::read(reader, name)?], Skipped::new(), period)
+    assemble(vec![Scan::read(reader, name)?], Skipped::new(), period)
 }
 
-fn gather(mut scans: Vec<Scan>, mut skipped: Skipped, period: Period) -> Result<Imported> {
+fn assemble(mut scans: Vec<Scan>, mut skipped: Skipped, period: Period) -> Result<Imported> {
     for scan in scans.iter().filter(|scan| !scan.is_log() && scan.damage.is_none()) {
         skipped.entry(Skip::Content).or_default().insert(scan.name.clone());
     }
