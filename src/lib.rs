@@ -68,6 +68,8 @@ pub mod analysis;
 
 mod calibrate;
 
+mod whatif;
+
 pub mod runner;
 
 mod check;

@@ -30,7 +30,7 @@ pub(crate) use groups::Groups;
 pub use metrics::Metrics;
 pub(crate) use row::{MeasuredTrial, Row, RowSummary};
 pub(crate) use spawn_tree::SpawnNode;
-pub(crate) use spending::{Share, Spending, Split};
+pub(crate) use spending::{Share, Spending};
 pub(crate) use stats::{Interval, MAX_SUGGESTED_TRIALS, Sample};
 pub(crate) use timing::{CriticalPath, answer_ms, answering_result, first_result_ms, is_timed};
 pub(crate) use verdict::{Measure, Standing, Unranked, Verdict};

@@ -13,6 +13,7 @@ use rayon::prelude::*;
 
 pub use file::{Origin, Section};
 pub use latency::HeldOut;
+pub use recorded::fill_in_details;
 
 use crate::pricing::model_version;
 use crate::scenario::{Calibration, Field, Fitted, ModelFigures};

@@ -3,15 +3,14 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
-use jiff::civil::Date;
-use jiff::tz::TimeZone;
+use anyhow::Result;
 use rayon::prelude::*;
 
-use super::output::PriceArgs;
+use super::logs::PeriodArgs;
+use super::output::{PageFormat, PriceArgs};
 use super::{Exit, terminal};
-use crate::import::{Period, import};
-use crate::report::{self, Format};
+use crate::import::import;
+use crate::report;
 use crate::trial::Store;
 
 /// Show what subagents cost in stream-json logs and Claude Code transcripts
@@ -24,12 +23,8 @@ pub struct Args {
     /// A log, a transcript (with its subagent files), a folder of them, or - for standard input
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// Count only calls made on or after this day (YYYY-MM-DD, in your time zone)
-    #[arg(long, value_name = "DATE")]
-    since: Option<Date>,
-    /// Count only calls made on or before this day
-    #[arg(long, value_name = "DATE")]
-    until: Option<Date>,
+    #[command(flatten)]
+    days: PeriodArgs,
     /// Store the conversations as a run in this new folder, for `report` and `compare`
     #[arg(long, value_name = "RUN")]
     out: Option<PathBuf>,
@@ -38,32 +33,16 @@ pub struct Args {
     top: NonZeroUsize,
     /// How to print the results
     #[arg(long, value_enum, default_value = "table")]
-    format: ImportFormat,
+    format: PageFormat,
     #[command(flatten)]
     prices: PriceArgs,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum ImportFormat {
-    Table,
-    Markdown,
-    Csv,
-    Json,
-    Html,
-}
-
-pub fn run(Args { paths, since, until, out, top, format, prices }: Args) -> Result<Exit> {
-    ensure!(since.zip(until).is_none_or(|(since, until)| since <= until), "--since is later than --until");
-    let prices = prices.load()?;
-    let zone = match TimeZone::try_system() {
-        Err(error) if std::env::var_os("TZ").is_some() && since.or(until).is_some() => {
-            bail!("cannot tell the days, since TZ names no known time zone: {error}")
-        }
-        zone => zone.unwrap_or(TimeZone::UTC),
-    };
-    let imported = import(&paths, Period { since, until, zone })?;
+pub fn run(Args { paths, days, out, top, format, prices }: Args) -> Result<Exit> {
+    let (period, prices) = (days.period()?, prices.load()?);
+    let imported = import(&paths, period)?;
     // The other formats say so themselves.
-    if let Some(note) = imported.skipped_note().filter(|_| format == ImportFormat::Csv) {
+    if let Some(note) = imported.skipped_note().filter(|_| format == PageFormat::Csv) {
         terminal::say(note);
     }
     for damage in &imported.damage {
@@ -78,13 +57,9 @@ pub fn run(Args { paths, since, until, out, top, format, prices }: Args) -> Resu
             .enumerate()
             .try_for_each(|(index, trial)| store.save(index as u64 + 1, trial))?;
     }
-    let render = |format| report::import::render(&imported, &prices, format, top.get());
-    terminal::print(&match format {
-        ImportFormat::Table => render(Format::Table),
-        ImportFormat::Markdown => render(Format::Markdown),
-        ImportFormat::Csv => render(Format::Csv),
-        ImportFormat::Json => render(Format::Json),
-        ImportFormat::Html => report::import::html(&imported, &prices, top.get()),
+    terminal::print(&match format.of_tables() {
+        Some(format) => report::import::render(&imported, &prices, format, top.get()),
+        None => report::import::html(&imported, &prices, top.get()),
     })?;
     let exit = if imported.is_incomplete() { Exit::Incomplete } else { Exit::Done };
     // The process ends here, and freeing every call by itself takes a while.

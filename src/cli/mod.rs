@@ -7,6 +7,7 @@ mod compare;
 mod exit;
 mod import;
 mod init;
+mod logs;
 mod output;
 mod profile;
 mod record;
@@ -18,6 +19,7 @@ mod shim;
 mod signals;
 mod sweep;
 mod terminal;
+mod whatif;
 
 use std::process::ExitCode;
 
@@ -30,6 +32,7 @@ use exit::Exit;
 #[command(
     version,
     after_help = "Examples:
+  agentfare whatif
   agentfare init demo
   agentfare run demo
   agentfare run demo --backend mock --claude 2.1.358
@@ -44,6 +47,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Whatif(whatif::Args),
     Init(init::Args),
     Run(run::Args),
     Report(report::Args),
@@ -86,6 +90,7 @@ pub fn main() -> ExitCode {
         Command::Shim(args) => block_on(shim::run(args)),
         Command::Report(args) => report::run(args),
         Command::Import(args) => import::run(args),
+        Command::Whatif(args) => whatif::run(args),
         Command::Calibrate(args) => calibrate::run(args),
     };
     let exit = outcome.unwrap_or_else(|error| {

@@ -33,3 +33,26 @@ pub struct TableArgs {
     #[command(flatten)]
     pub prices: PriceArgs,
 }
+
+/// The formats of a command that can also write a page.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum PageFormat {
+    Table,
+    Markdown,
+    Csv,
+    Json,
+    Html,
+}
+
+impl PageFormat {
+    /// `None` for a page.
+    pub fn of_tables(self) -> Option<Format> {
+        match self {
+            Self::Table => Some(Format::Table),
+            Self::Markdown => Some(Format::Markdown),
+            Self::Csv => Some(Format::Csv),
+            Self::Json => Some(Format::Json),
+            Self::Html => None,
+        }
+    }
+}

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::output::ToolUse;
-use super::workload::{Item, Part, Output, Step, Task};
+use super::workload::{Item, Output, Part, Step, Task};
 use crate::api::{Block, BlockKind, Fact, Outcome};
 
 /// An item that is, or is to be, with a subagent.

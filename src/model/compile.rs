@@ -149,7 +149,7 @@ impl Compiler {
             };
             tasks.push(Task { parts: parts.into(), answer });
         }
-        Workload { tasks, later, remark: remark.words, setup: script.setup, habits: sizes.habits() }
+        Workload { tasks, later, remark: remark.words, setup: script.setup, habits: sizes.habits(), compacts_at: None }
     }
 
     /// The lead's parts for one group of the script. `numbers` gives each item its own.

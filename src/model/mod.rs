@@ -13,7 +13,7 @@ mod writer;
 
 pub use compile::Compiler;
 pub use event_queue::EventQueue;
-pub use latency::{startup_ms, tool_ms};
-pub use output::{OutputBlock, RESUME_TOOL, SEARCH_TOOL, ToolUse};
+pub use latency::{Speed, startup_ms, tool_ms};
+pub use output::{OutputBlock, READ_TOOL, RESUME_TOOL, SEARCH_TOOL, ToolInput, ToolUse};
 pub use scripted::{Rejection, Reply, ScriptedModel, TimedBlocks};
 pub use workload::Workload;

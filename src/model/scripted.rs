@@ -123,7 +123,7 @@ impl<'a> ScriptedModel<'a> {
             }
             prefix.push_counted(block, tokens);
         }
-        if is_first && self.settings.warm_start {
+        if is_first && (self.settings.warm_start || self.policy.setup_of(agent).is_some_and(|setup| setup.warm)) {
             let of_setup = request.markers.iter().filter(|marker| Some(marker.block) < conversation.first_message);
             self.cache.warm(&prefix, of_setup, call.sent.ms);
         }

@@ -18,6 +18,8 @@ pub struct Workload {
     pub remark: PaddedText,
     pub setup: Option<Setup>,
     pub habits: Habits,
+    /// The context at which the lead is compacted on `sim`, where that is not the profile's.
+    pub compacts_at: Option<u64>,
 }
 
 /// How the model goes about any work.

@@ -5,6 +5,7 @@ mod calls;
 pub mod chart;
 pub mod check;
 pub mod compare;
+mod conversation_timeline;
 mod csv;
 mod expectations;
 pub mod formats;
@@ -25,6 +26,7 @@ mod time;
 mod update;
 mod variants;
 mod verdict;
+pub mod whatif;
 
 pub use formats::render;
 pub use notes::provenance;

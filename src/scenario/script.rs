@@ -154,6 +154,9 @@ pub struct Setup {
     /// The part of it that is tools and system prompt, which agents of one type share in the cache.
     #[serde(default)]
     pub shared_tokens: u32,
+    /// That part is in the cache already, as `warm_start` has it for every agent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub warm: bool,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]

@@ -7,8 +7,8 @@ use crate::api::{Block, BlockKind, Marker, Tokens, chain};
 
 /// How many positions a read looks at, counting the breakpoint itself.
 const LOOK_BACK: usize = 20;
-const SHORT_LIFE_MS: u64 = 5 * 60_000;
-const LONG_LIFE_MS: u64 = 60 * 60_000;
+pub const SHORT_LIFE_MS: u64 = 5 * 60_000;
+pub const LONG_LIFE_MS: u64 = 60 * 60_000;
 
 /// Running hashes and token counts of a request, which the next request of the conversation extends.
 #[derive(Clone, Debug)]

@@ -66,7 +66,8 @@ fn compare(version: &str, variable: &str, prefix: &str, is_direct: bool) {
         "--model=claude-sonnet-5-5",
     ]);
     let prompt = home.join("prompt.jsonl");
-    std::fs::write(&prompt, json!({"type": "user", "message": {"role": "user", "content": "Go."}}).to_string() + "\n").unwrap();
+    std::fs::write(&prompt, json!({"type": "user", "message": {"role": "user", "content": "Go."}}).to_string() + "\n")
+        .unwrap();
     cli.stdin(std::fs::File::open(prompt).unwrap());
     cli.arg(format!(r#"--settings={{"hooks": {HOOKS}}}"#)).exits(0);
 

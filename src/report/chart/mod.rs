@@ -3,6 +3,7 @@
 mod causes;
 mod context;
 mod cost_and_time;
+mod ranges;
 mod style;
 mod sweep;
 mod timeline;
@@ -10,6 +11,7 @@ mod timeline;
 pub use causes::causes;
 pub use context::context;
 pub use cost_and_time::cost_and_time;
+pub use ranges::{RangeBar, ranges};
 pub use style::{
     BACKGROUND, Canvas, Drawn, FOREGROUND, GRID, MUTED, NARROW, WIDE, axes, axis_title, colour, draw, fit, font,
     legend, legend_height, mesh, text_width, tick,

@@ -15,7 +15,8 @@ impl Sim<'_> {
     pub(super) fn is_near_window(&mut self, agent: usize, request: &Request) -> bool {
         let state = &mut self.agents[agent];
         let stated = std::mem::take(&mut state.stated_tokens);
-        let (Some(limit), Some(last)) = (state.setup.compacts_at, request.base) else { return false };
+        let limit = self.lead_compacts_at.filter(|_| agent == 0).or(state.setup.compacts_at);
+        let (Some(limit), Some(last)) = (limit, request.base) else { return false };
         let results = &request.added[state.response_ends[1] - request.kept..];
         let estimate = results.iter().map(|block| u64::from(block.size.1)).sum::<u64>().saturating_sub(stated);
         let usage = self.trial.calls[last].tokens();

@@ -61,6 +61,7 @@ pub(super) struct Sim<'a> {
     spare: Vec<Block>,
     /// Only a report and a fork read an earlier request again.
     keeps_requests: bool,
+    lead_compacts_at: Option<u64>,
 }
 
 impl<'a> Sim<'a> {
@@ -89,6 +90,7 @@ impl<'a> Sim<'a> {
             memos,
             composer,
             keeps_requests: detail == Detail::Whole || settings.start == Start::Fork || workload.has_forks(),
+            lead_compacts_at: workload.compacts_at,
             model: ScriptedModel::new(settings, workload, prices),
             events: EventQueue::starting_at(startup_ms(&settings.latency)),
             trial,

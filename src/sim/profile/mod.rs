@@ -224,7 +224,7 @@ impl Profile {
             && self.models.values().all(|model| model.layout < self.layouts.len())
     }
 
-    pub(super) fn model(&self, id: &str) -> ModelProfile {
+    pub(crate) fn model(&self, id: &str) -> ModelProfile {
         let known = self.models.get(id).or_else(|| self.models.get(canonical_model(id).as_str()));
         known.or(self.models.get("")).copied().unwrap_or_default()
     }

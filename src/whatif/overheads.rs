@@ -1,0 +1,44 @@
+//! What `sim` adds to a context beside the stated sizes. A log's counts hold the real CLI's additions already.
+
+use super::rerun::Rerunner;
+use super::segment::{Action, Response, Segment, Step, Subagent, Turn};
+use super::sizes::newer_per_own;
+use crate::trial::Role;
+
+/// In tokens of the models from 4.7.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Overheads {
+    pub round: f64,
+    pub subagent_round: f64,
+    pub report: f64,
+    pub prompt: f64,
+}
+
+impl Overheads {
+    /// Measures them on a small conversation.
+    pub fn of(model: &str, rerunner: &Rerunner) -> Self {
+        const SIZE: u32 = 200;
+        let response = Response { tokens: SIZE, thinking_tokens: Some(0) };
+        let step = Action::Step(Step { response, result_tokens: SIZE, ..Step::default() });
+        let subagent =
+            Subagent { model: model.into(), actions: vec![step.clone()], report: response, ..Subagent::default() };
+        let turn = |actions| Turn { idle_ms: 0, prompt_tokens: SIZE, actions, answer: response };
+        let turns = vec![turn(vec![step, Action::Spawn(response, vec![subagent]), Action::Wait]), turn(Vec::new())];
+        let Ok(trial) = rerunner.run(&Segment { model: model.into(), turns, ..Segment::default() }, |_| {}) else {
+            return Self::default();
+        };
+        let after_call = |role: Role, place: usize| {
+            let calls = trial.calls.iter().filter(|call| trial.agents[call.agent].role == role);
+            let [before, after] = calls.skip(place).take(2).map(|call| call.tokens()).collect::<Vec<_>>()[..] else {
+                return 0.0;
+            };
+            (after.prompt() as f64 - (before.prompt() + before.output) as f64) * newer_per_own(model) - f64::from(SIZE)
+        };
+        Self {
+            round: after_call(Role::Lead, 0),
+            subagent_round: after_call(Role::Fresh, 0),
+            report: after_call(Role::Lead, 1),
+            prompt: after_call(Role::Lead, 2),
+        }
+    }
+}
