@@ -23,6 +23,10 @@ use crate::trial::{Call, Trial};
 /// A modelled difference is widened by this share of itself, and by that share of the unchanged figure.
 const MARGIN_OF_DIFFERENCE: f64 = 0.2;
 const MARGIN_OF_WHOLE: f64 = 0.02;
+/// Repeats of one task vary by about this share, so a lead that works alone may do that much more or less. The share is
+/// of the whole, but of no more than a multiple of what had been delegated.
+const MARGIN_OF_SOLO: f64 = 0.2;
+const REACH_OF_SOLO: f64 = 5.0;
 /// Another model is taken to need between this fraction and this multiple of the work.
 const OTHER_MODELS_WORK: f64 = 1.5;
 
@@ -162,6 +166,19 @@ fn difference(unchanged: &Figures, changed: &[Figures], change: &Change) -> Diff
                 time_s += other_work(calls_s.min(likely.time_s));
             }
         }
+    } else if change.subagents == Some(Subagents::None) {
+        let (delegated_usd, delegated_s) =
+            unchanged.by_type.values().fold((0.0, 0.0), |sum, part| (sum.0 + part.0, sum.1 + part.1));
+        let widened = |estimate: Estimate, whole: f64, delegated: f64| {
+            let margin = |more: f64| (whole + more).min(delegated * REACH_OF_SOLO) * MARGIN_OF_SOLO;
+            Estimate {
+                low: estimate.low - margin(estimate.low),
+                high: estimate.high + margin(estimate.high),
+                ..estimate
+            }
+        };
+        cost_usd = widened(cost_usd, unchanged.cost_usd, delegated_usd);
+        time_s = widened(time_s, unchanged.time_s, delegated_s);
     } else {
         let widened = |estimate: Estimate, whole: f64| {
             estimate.widened(estimate.likely.abs() * MARGIN_OF_DIFFERENCE + whole * MARGIN_OF_WHOLE)

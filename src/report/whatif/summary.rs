@@ -2,12 +2,13 @@
 
 use super::figures::{AS_RUN, Findings};
 use crate::pricing::Bound;
-use crate::report::text::{UNKNOWN, list, or_unknown, plural, seconds, usd};
+use crate::report::text::{UNKNOWN, list, or_unknown, plural, seconds, shorten, usd};
 use crate::report::{Table, notes};
 use crate::whatif::{Advice, Basis, CostVerdict, Estimate, Scope, VariantRow};
 
 /// How many projects a piece of advice names before it counts the rest.
 const NAMED_PROJECTS: usize = 3;
+const LONGEST_NAME: usize = 40;
 
 fn basis(basis: Basis) -> (&'static str, &'static str) {
     match basis {
@@ -118,12 +119,17 @@ fn scope(scope: &Scope) -> String {
     match scope {
         Scope::AgentType(name) => format!("{name} subagents"),
         Scope::Projects(projects) => {
-            let name = |project: &Option<String>| match project {
-                Some(name) => format!("the project {name}"),
-                None => "the logs that name no project".to_owned(),
-            };
-            let rest = projects.len().checked_sub(NAMED_PROJECTS).filter(|rest| *rest > 0);
-            list(projects.iter().take(NAMED_PROJECTS).map(name).chain(rest.map(|rest| plural(rest, "more project"))))
+            let named: Vec<_> = projects.iter().flatten().collect();
+            let rest = named.len().checked_sub(NAMED_PROJECTS).filter(|rest| *rest > 0);
+            let names = named.iter().take(NAMED_PROJECTS).map(|name| shorten(name, LONGEST_NAME));
+            let names = list(names.chain(rest.map(|rest| format!("{rest} more"))));
+            let of_named =
+                (!named.is_empty()).then(|| format!("the project{} {names}", if named.len() > 1 { "s" } else { "" }));
+            list(
+                of_named
+                    .into_iter()
+                    .chain(projects.contains(&None).then(|| "the logs that name no project".to_owned())),
+            )
         }
     }
 }
