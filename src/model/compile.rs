@@ -72,6 +72,7 @@ impl Sizes<'_> {
                 file_tokens: step.file_tokens,
                 result_tokens: step.result_tokens.or(usual_result),
                 duration_ms: duration_ms.unwrap_or(0.0) as u64,
+                cache_miss_share: step.cache_miss_share.unwrap_or(0.0),
                 is_stand_in: step.is_stand_in(),
                 ..ToolInput::new(&step.tool, input)
             })

@@ -43,6 +43,8 @@ pub struct ToolInput {
     pub result_tokens: Option<u32>,
     /// What it takes on the modelled clock, beside any time that agentfare holds a fixture's answer for.
     pub duration_ms: u64,
+    /// The share of its cached prefix that the request which led to it does not find.
+    pub cache_miss_share: f64,
     /// It does nothing real, so only a refusal means that it was not done.
     pub is_stand_in: bool,
     /// What a spawn asks for. Its brief is spelt out only for a real CLI.

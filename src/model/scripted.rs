@@ -166,6 +166,12 @@ impl<'a> ScriptedModel<'a> {
             let draft = self.policy.decide(trial, index);
             self.policy.writer.write(draft, conversation.thinking_share, emit);
             conversation.tools_ms = tools_ms(&blocks);
+            if let Some((_, OutputBlock::Call(call))) = blocks.last() {
+                let missed = (tokens.cache_read as f64 * call.cache_miss_share) as u64;
+                let is_long = request.markers.last().is_some_and(|marker| marker.long);
+                *if is_long { &mut tokens.cache_write_1h } else { &mut tokens.cache_write_5m } += missed;
+                tokens.cache_read -= missed;
+            }
         }
         Reply { rejection: None, tokens, begun_ms, blocks, ended_ms: begun_ms + speed.output_ms(tokens.output) }
     }

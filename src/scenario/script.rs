@@ -251,6 +251,9 @@ pub struct Step {
     /// The seconds that each call takes on the modelled clock.
     #[serde(default, skip_serializing_if = "is_default")]
     pub duration_s: Option<f64>,
+    /// The request that leads to it misses this share of what it would read from the cache, from 0 to 1.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cache_miss_share: Option<f64>,
 }
 
 // A derived untagged enum would lose the message of a mistake inside an item's table.

@@ -1,8 +1,10 @@
 //! Each agent's billed calls in a trial, with their tools and the subagents that those started.
 
+use compact_str::CompactString;
 use rustc_hash::FxHashMap;
 
 use crate::api::Tokens;
+use crate::pricing::canonical_model;
 use crate::trial::{Call, ToolCall, Trial};
 
 #[derive(Debug)]
@@ -22,6 +24,11 @@ pub struct LoggedCall<'a> {
 impl LoggedCall<'_> {
     pub fn sent_ms(&self) -> u64 {
         self.call.sent.ms
+    }
+
+    /// How much of the request it left in the cache.
+    pub fn cached(&self) -> u64 {
+        self.tokens.cache_read.saturating_add(self.tokens.cache_write())
     }
 
     pub fn ended_ms(&self) -> u64 {
@@ -50,6 +57,9 @@ pub fn by_agent(trial: &Trial) -> Vec<Vec<LoggedCall<'_>>> {
             });
         }
     }
+    if trial.is_counted() {
+        fit_estimates(trial, &mut agents);
+    }
     let mut spawned: FxHashMap<(usize, &str), Vec<usize>> = FxHashMap::default();
     for (index, agent) in trial.agents.iter().enumerate().filter(|(index, _)| !agents[*index].is_empty()) {
         if let (Some(parent), Some(spawn), true) = (agent.parent, &agent.spawn, agent.role.is_subagent()) {
@@ -63,6 +73,25 @@ pub fn by_agent(trial: &Trial) -> Vec<Vec<LoggedCall<'_>>> {
         }
     }
     agents
+}
+
+/// Where only the total of the output is known, scales each model's estimates so that they add up to it.
+fn fit_estimates(trial: &Trial, agents: &mut [Vec<LoggedCall>]) {
+    // By the model: the output that the counted calls leave of the total, and the sum of the estimates.
+    let mut sums: FxHashMap<CompactString, (u64, u64)> = FxHashMap::default();
+    for logged in agents.iter().flatten().filter(|logged| logged.call.estimated_output.is_some()) {
+        let (_, estimated) = sums.entry(canonical_model(&logged.call.model)).or_default();
+        *estimated = estimated.saturating_add(logged.output);
+    }
+    for (call, charge) in trial.charges().filter(|(call, charge)| call.estimated_output.is_some() || charge.summed) {
+        if let Some((left, _)) = sums.get_mut(&canonical_model(&call.model)) {
+            *left = left.saturating_add(charge.tokens.output);
+        }
+    }
+    for logged in agents.iter_mut().flatten().filter(|logged| logged.call.estimated_output.is_some()) {
+        let (left, estimated) = sums[&canonical_model(&logged.call.model)];
+        logged.output = (logged.output as f64 * left as f64 / estimated.max(1) as f64).round() as u64;
+    }
 }
 
 /// How much of a first request the agents of one type share in the cache, by the type and the model. It is the least

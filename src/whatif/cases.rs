@@ -85,7 +85,7 @@ fn apply(original: &Segment, change: &Change, profile: &Profile, case: Case) -> 
         }
         if is_solo || subagent.forks && !before.2 {
             shares_context = true;
-            think_as_the_lead(&mut subagent.actions);
+            move_to_lead(&mut subagent.actions);
         }
         is_changed |= is_solo || before != (subagent.model.clone(), subagent.background, subagent.forks);
     });
@@ -110,17 +110,18 @@ fn apply(original: &Segment, change: &Change, profile: &Profile, case: Case) -> 
     is_changed.then_some(segment)
 }
 
-/// Work that was done without any thinking gets the lead's share of it, once it is done with the lead's settings.
-fn think_as_the_lead(actions: &mut [Action]) {
+/// Makes a subagent's steps those of an agent with the lead's context and settings. Work that was done without any
+/// thinking gets the lead's share of it.
+fn move_to_lead(actions: &mut [Action]) {
     let mut has_thought = false;
     visit_actions(actions, &mut |action| {
         has_thought |= matches!(action, Action::Step(step) if step.response.thinking_tokens > Some(0));
     });
     for action in actions {
-        if let Action::Step(step) = action
-            && !has_thought
-        {
-            step.response.thinking_tokens = None;
+        if let Action::Step(step) = action {
+            step.response.thinking_tokens.take_if(|_| !has_thought);
+            step.result_tokens = step.result_tokens.saturating_sub(step.subagent_only_tokens).max(1);
+            step.cache_miss_share = 0.0;
         }
     }
 }

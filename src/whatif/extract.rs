@@ -11,16 +11,19 @@ use super::rerun::Rerunner;
 use super::segment::{Action, Response, Segment, Step, Subagent, ToolUse, Turn};
 use super::sizes::{newer_per_own, newer_tokens};
 use crate::analysis::Metrics;
-use crate::api::Outcome;
+use crate::api::{GENERAL_PURPOSE, Outcome};
 use crate::import::TokenRatios;
 use crate::model::Speed;
 use crate::scenario::{CacheTtl, Calibration, Settings, Setup};
+use crate::tokens::{LONG_LIFE_MS, SHORT_LIFE_MS};
 use crate::trial::{Role, ToolCall, Trial};
 
 /// A context that falls below this share of the one before it has been compacted or cleared.
 const SHRUNK: f64 = 0.7;
 /// A smaller context was compacted because the user asked, and tells nothing of the limit.
 const LEAST_FULL_CONTEXT: u64 = 140_000;
+/// A smaller miss is of the few tokens after the last cache marker.
+const LEAST_MISS: u64 = 500;
 /// The output of a spawn beside its brief.
 pub const SPAWN_TOKENS: u32 = 100;
 /// Subagents below this depth are left as they were, which keeps a damaged log from overflowing the stack.
@@ -117,6 +120,13 @@ fn response(logged: &LoggedCall, scale: f64) -> Response {
     Response { tokens: tokens(logged.output - thinking), thinking_tokens: Some(tokens(thinking)) }
 }
 
+/// What `after` should have read of what `before` left in the cache, and did not.
+fn missed(before: &LoggedCall, after: &LoggedCall, life_ms: u64) -> u64 {
+    let lost = before.cached().min(after.tokens.prompt()).saturating_sub(after.tokens.cache_read);
+    let is_alive = after.sent_ms().saturating_sub(before.sent_ms()) < life_ms;
+    if is_alive && lost >= LEAST_MISS { lost } else { 0 }
+}
+
 fn tool_use(tool: &ToolCall) -> ToolUse {
     let result_tokens = tool.result_bytes.map(|bytes| TokenRatios::FROM_4_7.tool_result(bytes) as u32);
     let has_failed = tool.outcome.is_some_and(Outcome::is_error);
@@ -142,6 +152,8 @@ struct Progress {
     turn: Turn,
     /// What the real context holds beyond the modelled one. The next result or prompt makes up for it.
     owed: f64,
+    /// The tokens that its requests missed in the cache. Only a step can state a miss, so it goes to the next one.
+    missed: u64,
     /// For each subagent in the background: when it ended, and the size of its report.
     running: Vec<(u64, f64)>,
     /// The action whose spawns the cap refused, and how many of them are still to be asked for again.
@@ -168,8 +180,10 @@ impl<'a> Extractor<'a> {
     fn turns(&mut self, calls: &'a [LoggedCall<'a>], depth: usize) -> Vec<Turn> {
         let (model, mut progress) = (calls[0].call.model.as_str(), Progress::default());
         let (scale, overheads) = (newer_per_own(model), self.overheads[model]);
+        let life_ms = if lifetime(calls.iter()).is_some() { LONG_LIFE_MS } else { SHORT_LIFE_MS };
         for (place, logged) in calls.iter().enumerate() {
-            let response = response(logged, scale);
+            let (response, before) = (response(logged, scale), place.checked_sub(1).map(|place| &calls[place]));
+            progress.missed += before.map_or(0, |before| missed(before, logged, life_ms));
             let spawns = depth < DEEPEST && !logged.started.is_empty();
             let Some(next) = calls.get(place + 1) else {
                 if spawns {
@@ -193,7 +207,16 @@ impl<'a> Extractor<'a> {
                 progress.running.retain(|(ended_ms, _)| *ended_ms > next.sent_ms());
             } else if !logged.tools.is_empty() || depth > 0 {
                 let round = if depth == 0 { overheads.round } else { overheads.subagent_round };
+                let readable = before.map_or(0, LoggedCall::cached);
+                let missed = progress.missed.min(readable);
+                progress.missed -= missed;
+                let may_delegate = self.trial.agents[logged.call.agent].agent_type == GENERAL_PURPOSE;
+                let seen: f64 =
+                    logged.tools.iter().filter_map(|tool| tool_use(tool).result_tokens).map(f64::from).sum();
+                let has_list = place == 0 && may_delegate && growth - seen >= overheads.agent_list;
                 let step = Step {
+                    cache_miss_share: missed as f64 / readable.max(1) as f64,
+                    subagent_only_tokens: if has_list { overheads.agent_list as u32 } else { 0 },
                     response,
                     tools: logged.tools.iter().map(|tool| tool_use(tool)).collect(),
                     result_tokens: progress.settle(growth - round),
@@ -267,11 +290,7 @@ impl<'a> Extractor<'a> {
         let brief_tokens = tool.input_bytes.map(|bytes| TokenRatios::FROM_4_7.prose(bytes) as u32);
         let Turn { actions, answer, .. } = self.turns(calls, depth).swap_remove(0);
         Subagent {
-            agent_type: if forks {
-                CompactString::const_new(crate::api::GENERAL_PURPOSE)
-            } else {
-                agent.agent_type.clone()
-            },
+            agent_type: if forks { CompactString::const_new(GENERAL_PURPOSE) } else { agent.agent_type.clone() },
             model: first.call.model.clone(),
             background: depth == 1 && agent.background.unwrap_or(tool.outcome == Some(Outcome::Launched)),
             forks,

@@ -54,8 +54,8 @@ pub fn reprice(trial: &Trial, change: &Change, prices: &Prices) -> Option<Differ
         let earlier = match before {
             Some(before) if before.call.model == call.model => {
                 let continues = call.after_compaction.is_none() && before.tokens.prompt() <= tokens.prompt();
-                let held = before.tokens.cache_read.saturating_add(before.tokens.cache_write());
-                Some(Earlier { gap_ms: since(before.sent_ms()), tokens: continues.then_some(held) })
+
+                Some(Earlier { gap_ms: since(before.sent_ms()), tokens: continues.then(|| before.cached()) })
             }
             None if agent.role == Role::Fresh => {
                 type_gap_ms.map(|gap_ms| Earlier { gap_ms, tokens: shared.get(&key).copied() })
@@ -91,7 +91,7 @@ pub fn reprice(trial: &Trial, change: &Change, prices: &Prices) -> Option<Differ
 
 /// `first_read` is what the agent's first request found in the cache, which other sessions may keep there.
 fn read(logged: &LoggedCall, earlier: Option<Earlier>, wanted: CacheTtl, kept_by_others: u64, first_read: u64) -> Read {
-    let (real, cached) = (logged.tokens.cache_read, logged.tokens.prompt() - logged.tokens.input);
+    let (real, cached) = (logged.tokens.cache_read, logged.cached());
     let certain = |read| Read { least: read, likely: read, most: read };
     match (wanted, earlier) {
         // A read after more than an hour was of an entry that something else had kept.

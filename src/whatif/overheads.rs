@@ -3,7 +3,6 @@
 use super::rerun::Rerunner;
 use super::segment::{Action, Response, Segment, Step, Subagent, Turn};
 use super::sizes::newer_per_own;
-use crate::trial::Role;
 
 /// In tokens of the models from 4.7.
 #[derive(Clone, Copy, Debug, Default)]
@@ -12,6 +11,8 @@ pub struct Overheads {
     pub subagent_round: f64,
     pub report: f64,
     pub prompt: f64,
+    /// The list of agents that a subagent gets after its first round, if it may delegate.
+    pub agent_list: f64,
 }
 
 impl Overheads {
@@ -22,23 +23,30 @@ impl Overheads {
         let step = Action::Step(Step { response, result_tokens: SIZE, ..Step::default() });
         let subagent =
             Subagent { model: model.into(), actions: vec![step.clone()], report: response, ..Subagent::default() };
+        let spawn = |subagent| Action::Spawn(response, vec![subagent]);
+        let nesting = Subagent {
+            agent_type: "nesting".into(),
+            actions: vec![step.clone(), spawn(subagent.clone())],
+            ..subagent.clone()
+        };
         let turn = |actions| Turn { idle_ms: 0, prompt_tokens: SIZE, actions, answer: response };
-        let turns = vec![turn(vec![step, Action::Spawn(response, vec![subagent]), Action::Wait]), turn(Vec::new())];
+        let turns = vec![turn(vec![step, spawn(subagent), Action::Wait]), turn(vec![spawn(nesting), Action::Wait])];
         let Ok(trial) = rerunner.run(&Segment { model: model.into(), turns, ..Segment::default() }, |_| {}) else {
             return Self::default();
         };
-        let after_call = |role: Role, place: usize| {
-            let calls = trial.calls.iter().filter(|call| trial.agents[call.agent].role == role);
+        let after_call = |agent: usize, place: usize| {
+            let calls = trial.calls.iter().filter(|call| call.agent == agent);
             let [before, after] = calls.skip(place).take(2).map(|call| call.tokens()).collect::<Vec<_>>()[..] else {
                 return 0.0;
             };
             (after.prompt() as f64 - (before.prompt() + before.output) as f64) * newer_per_own(model) - f64::from(SIZE)
         };
         Self {
-            round: after_call(Role::Lead, 0),
-            subagent_round: after_call(Role::Fresh, 0),
-            report: after_call(Role::Lead, 1),
-            prompt: after_call(Role::Lead, 2),
+            round: after_call(0, 0),
+            subagent_round: after_call(1, 0),
+            report: after_call(0, 1),
+            prompt: after_call(0, 2),
+            agent_list: after_call(2, 0) - after_call(1, 0),
         }
     }
 }

@@ -47,7 +47,7 @@ pub fn delegate(segment: &mut Segment, setup: Setup, reread_share: f64) -> bool 
                     response: response(usual.output_tokens.value),
                     tools: [ToolUse { name: READ_TOOL.into(), ..ToolUse::default() }].into(),
                     result_tokens: (tokens as f64 * reread_share) as u32,
-                    duration_ms: 0,
+                    ..Step::default()
                 }));
             }
         }

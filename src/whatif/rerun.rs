@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::segment::{Action, Response, Segment, Step, Subagent};
 use super::settings::{Definitions, settings, tool_of};
+use super::sizes::newer_tokens;
 use crate::api::Size;
 use crate::model::ToolInput;
 use crate::model::workload::{self, Group, Habits, Item, Output, Part, Spawn, Task, Text, Workload};
@@ -41,11 +42,7 @@ impl<'a> Rerunner<'a> {
         edit(&mut variant.settings);
         if stated.is_some() && variant.settings.subagents == Some(Subagents::None) {
             // The stated set-up holds the definition of the `Agent` tool, which a lead that works alone is not sent.
-            let without = self.bare_setup(&variant, &workload)?;
-            let mut delegating = variant.clone();
-            delegating.settings.subagents = stated;
-            let saved = self.bare_setup(&delegating, &workload)?.saturating_sub(without);
-            let saved = super::sizes::newer_tokens(&segment.model, saved);
+            let saved = self.delegation_tokens(segment, &variant, &workload, stated)?;
             workload.setup = workload.setup.map(|Setup { tokens, shared_tokens, warm }| Setup {
                 tokens: tokens.saturating_sub(saved),
                 shared_tokens: shared_tokens.saturating_sub(saved),
@@ -64,6 +61,24 @@ impl<'a> Rerunner<'a> {
             }
         }
         Ok(trial)
+    }
+
+    /// What the lead's set-up loses under `solo`, with all of the CLI's tools if it is large enough to have had them.
+    fn delegation_tokens(
+        &self,
+        segment: &Segment,
+        solo: &Variant,
+        workload: &Workload,
+        stated: Option<Subagents>,
+    ) -> Result<u32, Unmodelled> {
+        let size = |subagents, has_all_tools: bool| {
+            let mut variant = solo.clone();
+            variant.settings.subagents = subagents;
+            variant.settings.tools.take_if(|_| has_all_tools);
+            self.bare_setup(&variant, workload).map(|tokens| newer_tokens(&segment.model, tokens))
+        };
+        let has_all_tools = size(stated, true)? <= segment.setup.tokens;
+        Ok(size(stated, has_all_tools)?.saturating_sub(size(Some(Subagents::None), has_all_tools)?))
     }
 
     /// The size of the lead's first request without any padding.
@@ -144,6 +159,7 @@ impl PartBuilder<'_> {
                     size: Size::of_tokens(1),
                     result_tokens: Some(step.result_tokens),
                     duration_ms: step.duration_ms,
+                    cache_miss_share: step.cache_miss_share,
                     is_stand_in: true,
                     ..ToolInput::default()
                 };

@@ -12,6 +12,7 @@ use super::settings::{Definitions, settings, tool_of};
 use crate::pricing::Prices;
 use crate::scenario::{CacheTtl, Settings, Start, Subagents, compact_json};
 use crate::sim::Profile;
+use crate::tokens::LONG_LIFE_MS;
 use crate::trial::Trial;
 
 const HEADER: &str = "#:schema scenario.schema.json
@@ -122,7 +123,7 @@ fn work(subagent: &Subagent, brief_tokens: u32, definitions: &Definitions) -> Va
     json!({
         "delegate_to": definitions.name(subagent),
         "brief_tokens": brief_tokens,
-        "report_tokens": subagent.report.total(),
+        "report_tokens": subagent.report.tokens,
         "setup": subagent.setup,
     })
 }
@@ -132,10 +133,15 @@ fn steps(subagent: &Subagent) -> Vec<Value> {
     let mut steps = Vec::new();
     visit_actions(&subagent.actions, &mut |action| {
         if let Action::Step(own) = action {
-            steps.push(step(own, 0));
+            steps.push(own.clone());
         }
     });
-    steps
+    // A scripted report has no thinking of its own.
+    if let Some(Step { response, .. }) = steps.last_mut() {
+        let of_report = subagent.report.thinking_tokens.unwrap_or(0);
+        response.thinking_tokens = Some(response.thinking_tokens.unwrap_or(0).saturating_add(of_report));
+    }
+    steps.iter().map(|own| step(own, 0)).collect()
 }
 
 fn step(step: &Step, more_result: u32) -> Value {
@@ -144,7 +150,9 @@ fn step(step: &Step, more_result: u32) -> Value {
         "output_tokens": step.response.tokens,
         "thinking_tokens": step.response.thinking_tokens.filter(|tokens| *tokens > 0),
         "result_tokens": step.result_tokens.saturating_add(more_result),
-        "duration_s": step.duration_ms as f64 / 1000.0,
+        // Every cache has expired after that, and a script takes no more than a day.
+        "duration_s": step.duration_ms.min(2 * LONG_LIFE_MS) as f64 / 1000.0,
+        "cache_miss_share": Some((step.cache_miss_share * 1000.0).round() / 1000.0).filter(|share| *share > 0.0),
     })
 }
 

@@ -60,6 +60,10 @@ pub struct Step {
     pub tools: SmallVec<ToolUse, 1>,
     pub result_tokens: u32,
     pub duration_ms: u64,
+    /// The share of the cached context that its request missed, although that had not expired.
+    pub cache_miss_share: f64,
+    /// The part of `result_tokens` that only a subagent is sent.
+    pub subagent_only_tokens: u32,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -104,7 +104,7 @@ pub fn settings(segment: &Segment, definitions: &Definitions) -> Settings {
     Settings {
         model: Some(format!("{}{}", segment.model, if is_long { "[1m]" } else { "" })),
         system_prompt: Some("Do the work.".to_owned()),
-        allowed_tools: built_in.clone(),
+        allowed_tools: tools.iter().map(|tool| tool.to_string()).collect(),
         tools: Some(built_in),
         mcp: server.into_iter().collect(),
         agents: by_definition

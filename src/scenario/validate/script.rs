@@ -160,6 +160,9 @@ fn step(settings: &Settings, step: &Step, path: &[&str]) -> Validated {
     require(step.duration_s.is_none_or(|seconds| (0.0..=MAX_DURATION_S).contains(&seconds)), path, || {
         format!("`duration_s` must be from 0 to {MAX_DURATION_S}")
     })?;
+    require(step.cache_miss_share.is_none_or(|share| (0.0..=1.0).contains(&share)), path, || {
+        "`cache_miss_share` must be from 0 to 1".to_owned()
+    })?;
     require(
         step.file_tokens.is_none() || step.input.get("file_path").is_some_and(|path| path.is_string()),
         path,
