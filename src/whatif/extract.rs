@@ -3,6 +3,7 @@
 use std::num::NonZeroU32;
 
 use compact_str::CompactString;
+use rust_decimal::prelude::ToPrimitive;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::calls::{LoggedCall, by_agent, shared_setups};
@@ -11,9 +12,10 @@ use super::rerun::Rerunner;
 use super::segment::{Action, Response, Segment, Step, Subagent, ToolUse, Turn};
 use super::sizes::{newer_per_own, newer_tokens};
 use crate::analysis::Metrics;
-use crate::api::{GENERAL_PURPOSE, Outcome};
+use crate::api::{Charge, GENERAL_PURPOSE, Outcome, Tokens};
 use crate::import::TokenRatios;
 use crate::model::Speed;
+use crate::pricing::Prices;
 use crate::scenario::{CacheTtl, Calibration, Settings, Setup};
 use crate::tokens::{LONG_LIFE_MS, SHORT_LIFE_MS};
 use crate::trial::{Role, ToolCall, Trial};
@@ -44,6 +46,8 @@ pub fn segments(trial: &Trial, rerunner: &Rerunner) -> Vec<Segment> {
         types_seen: FxHashSet::default(),
         is_capped: false,
         waiting: Vec::new(),
+        subagents_usd: 0.0,
+        prices: rerunner.prices,
     };
     let of_role = |is_wanted: fn(Role) -> bool| {
         calls.iter().zip(&trial.agents).filter(move |(_, agent)| is_wanted(agent.role)).map(|(calls, _)| calls)
@@ -77,6 +81,8 @@ pub fn segments(trial: &Trial, rerunner: &Rerunner) -> Vec<Segment> {
                 peak_context: part.iter().map(context).max().unwrap_or(0),
                 compacts_at,
                 slowness,
+                lead_usd: extractor.cost_usd(part),
+                subagents_usd: std::mem::take(&mut extractor.subagents_usd),
             });
             extractor.types_seen.clear();
         }
@@ -94,7 +100,7 @@ fn is_compacted(before: &LoggedCall, after: &LoggedCall) -> bool {
 
 /// The lifetime that most of the written tokens had.
 fn lifetime<'a>(calls: impl Iterator<Item = &'a LoggedCall<'a>>) -> Option<CacheTtl> {
-    let tokens: crate::api::Tokens = calls.map(|logged| logged.tokens).sum();
+    let tokens: Tokens = calls.map(|logged| logged.tokens).sum();
     (tokens.cache_write_1h > tokens.cache_write_5m).then_some(CacheTtl::OneHour)
 }
 
@@ -138,11 +144,13 @@ struct Extractor<'a> {
     calls: &'a [Vec<LoggedCall<'a>>],
     overheads: FxHashMap<&'a str, Overheads>,
     shared: FxHashMap<(&'a str, &'a str), u64>,
-    /// Of the present segment: the agent types that have started, whether a spawn was refused for the cap, and the
-    /// sizes of the lead's words while it waited.
+    prices: &'a Prices,
+    /// Of the present segment: the agent types that have started, whether a spawn was refused for the cap, the sizes of
+    /// the lead's words while it waited, and the cost of its subagents.
     types_seen: FxHashSet<(&'a str, &'a str)>,
     is_capped: bool,
     waiting: Vec<u32>,
+    subagents_usd: f64,
 }
 
 /// What is kept while going through one agent's calls.
@@ -176,6 +184,17 @@ impl Progress {
 }
 
 impl<'a> Extractor<'a> {
+    fn cost_usd(&self, calls: &[LoggedCall]) -> f64 {
+        let cost = |logged: &LoggedCall| {
+            let charge = Charge {
+                tokens: Tokens { output: logged.output, ..logged.tokens },
+                ..logged.call.charges.last()?.clone()
+            };
+            self.prices.cost(&charge, self.trial.date_of(logged.call)).known.to_f64()
+        };
+        calls.iter().filter_map(cost).sum()
+    }
+
     /// The turns of an agent at `depth`. A subagent has one.
     fn turns(&mut self, calls: &'a [LoggedCall<'a>], depth: usize) -> Vec<Turn> {
         let (model, mut progress) = (calls[0].call.model.as_str(), Progress::default());
@@ -183,7 +202,9 @@ impl<'a> Extractor<'a> {
         let life_ms = if lifetime(calls.iter()).is_some() { LONG_LIFE_MS } else { SHORT_LIFE_MS };
         for (place, logged) in calls.iter().enumerate() {
             let (response, before) = (response(logged, scale), place.checked_sub(1).map(|place| &calls[place]));
-            progress.missed += before.map_or(0, |before| missed(before, logged, life_ms));
+            // How long a wait for subagents takes is the rerun's to work out, and with it whether the cache expires.
+            let has_waited = matches!(progress.turn.actions.last(), Some(Action::Wait));
+            progress.missed += before.filter(|_| !has_waited).map_or(0, |before| missed(before, logged, life_ms));
             let spawns = depth < DEEPEST && !logged.started.is_empty();
             let Some(next) = calls.get(place + 1) else {
                 if spawns {
@@ -288,6 +309,7 @@ impl<'a> Extractor<'a> {
         // Where none was seen to read another's set-up, all that is not the brief is taken to be shared.
         let shared = self.shared.get(&key).copied().unwrap_or(first.tokens.prompt());
         let brief_tokens = tool.input_bytes.map(|bytes| TokenRatios::FROM_4_7.prose(bytes) as u32);
+        self.subagents_usd += self.cost_usd(calls);
         let Turn { actions, answer, .. } = self.turns(calls, depth).swap_remove(0);
         Subagent {
             agent_type: if forks { CompactString::const_new(GENERAL_PURPOSE) } else { agent.agent_type.clone() },

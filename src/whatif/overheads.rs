@@ -31,7 +31,7 @@ impl Overheads {
         };
         let turn = |actions| Turn { idle_ms: 0, prompt_tokens: SIZE, actions, answer: response };
         let turns = vec![turn(vec![step, spawn(subagent), Action::Wait]), turn(vec![spawn(nesting), Action::Wait])];
-        let Ok(trial) = rerunner.run(&Segment { model: model.into(), turns, ..Segment::default() }, |_| {}) else {
+        let Ok(trial) = rerunner.run(&Segment { model: model.into(), turns, ..Segment::default() }, false) else {
             return Self::default();
         };
         let after_call = |agent: usize, place: usize| {

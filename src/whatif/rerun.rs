@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::segment::{Action, Response, Segment, Step, Subagent};
+use super::segment::{Action, Response, Segment, Step, Subagent, Turn};
 use super::settings::{Definitions, settings, tool_of};
 use super::sizes::newer_tokens;
 use crate::api::Size;
@@ -30,27 +30,15 @@ impl<'a> Rerunner<'a> {
         Self { profile, prices, simulator: Simulator::new(profile, prices, Detail::Figures) }
     }
 
-    /// Runs `segment` under its own settings, as `edit` changes them. Agents keep the segment's names for their types.
-    pub fn run(&self, segment: &Segment, edit: impl FnOnce(&mut Settings)) -> Result<Trial, Unmodelled> {
+    /// Runs `segment` under its own settings, or with a lead that does all the work if it `is_solo`.
+    pub fn run(&self, segment: &Segment, is_solo: bool) -> Result<Trial, Unmodelled> {
         let definitions = Definitions::of(segment);
-        // Every setting that matters here is in the variant, and nothing is read from its folder.
-        let mut variant =
-            Variant { name: String::new(), folder: PathBuf::new(), settings: settings(segment, &definitions) };
-        variant.settings.setting_sources = Some(Vec::new());
-        let mut workload = self.workload(segment, &definitions);
-        let stated = variant.settings.subagents;
-        edit(&mut variant.settings);
-        if stated.is_some() && variant.settings.subagents == Some(Subagents::None) {
-            // The stated set-up holds the definition of the `Agent` tool, which a lead that works alone is not sent.
-            let saved = self.delegation_tokens(segment, &variant, &workload, stated)?;
-            workload.setup = workload.setup.map(|Setup { tokens, shared_tokens, warm }| Setup {
-                tokens: tokens.saturating_sub(saved),
-                shared_tokens: shared_tokens.saturating_sub(saved),
-                warm,
-            });
+        let (mut variant, mut workload) = (variant(segment, &definitions), self.workload(segment, &definitions));
+        if is_solo && variant.settings.subagents.is_some() {
+            workload.setup = Some(self.solo_setup(segment)?);
+            variant.settings.subagents = Some(Subagents::None);
         }
-        let turn =
-            |turn: &super::segment::Turn| scenario::Turn { text: words(turn.prompt_tokens), idle_ms: turn.idle_ms };
+        let turn = |turn: &Turn| scenario::Turn { text: words(turn.prompt_tokens), idle_ms: turn.idle_ms };
         let mut trial = self.simulator.simulate(&variant, workload.into(), segment.turns.iter().map(turn).collect())?;
         if let Some(check) = trial.checks.first() {
             return Err(Unmodelled(format!("a conversation in which it fails that {}", check.expected)));
@@ -63,37 +51,29 @@ impl<'a> Rerunner<'a> {
         Ok(trial)
     }
 
-    /// What the lead's set-up loses under `solo`, with all of the CLI's tools if it is large enough to have had them.
-    fn delegation_tokens(
-        &self,
-        segment: &Segment,
-        solo: &Variant,
-        workload: &Workload,
-        stated: Option<Subagents>,
-    ) -> Result<u32, Unmodelled> {
+    /// The lead's set-up without the tools for delegating. It is taken to have had all of the CLI's tools if it is
+    /// large enough for that.
+    pub fn solo_setup(&self, segment: &Segment) -> Result<Setup, Unmodelled> {
+        let own = variant(segment, &Definitions::of(segment));
+        let empty = Arc::new(Workload { setup: None, ..self.workload(&Segment::default(), &Definitions::default()) });
         let size = |subagents, has_all_tools: bool| {
-            let mut variant = solo.clone();
+            let mut variant = own.clone();
             variant.settings.subagents = subagents;
             variant.settings.tools.take_if(|_| has_all_tools);
-            self.bare_setup(&variant, workload).map(|tokens| newer_tokens(&segment.model, tokens))
+            let prompt = scenario::Turn { text: words(0), idle_ms: 0 };
+            let trial = self.simulator.simulate(&variant, empty.clone(), vec![prompt])?;
+            Ok(newer_tokens(&segment.model, trial.calls.first().map_or(0, |call| call.tokens().prompt())))
         };
-        let has_all_tools = size(stated, true)? <= segment.setup.tokens;
-        Ok(size(stated, has_all_tools)?.saturating_sub(size(Some(Subagents::None), has_all_tools)?))
-    }
-
-    /// The size of the lead's first request without any padding.
-    fn bare_setup(&self, variant: &Variant, workload: &Workload) -> Result<u64, Unmodelled> {
-        let empty = Workload { tasks: Vec::new(), setup: None, ..workload.clone() };
-        let trial =
-            self.simulator.simulate(variant, empty.into(), vec![scenario::Turn { text: words(0), idle_ms: 0 }])?;
-        Ok(trial.calls.first().map_or(0, |call| call.tokens().prompt()))
+        let (stated, Setup { tokens, shared_tokens, warm }) = (own.settings.subagents, segment.setup);
+        let has_all_tools = size(stated, true)? <= tokens;
+        let saved = size(stated, has_all_tools)?.saturating_sub(size(Some(Subagents::None), has_all_tools)?);
+        Ok(Setup { tokens: tokens.saturating_sub(saved), shared_tokens: shared_tokens.saturating_sub(saved), warm })
     }
 
     fn workload(&self, segment: &Segment, definitions: &Definitions) -> Workload {
         let usual = &Calibration::built_in().work;
         let mut builder = PartBuilder { definitions, items: 0 };
-        let task =
-            |turn: &super::segment::Turn| Task { parts: builder.parts(&turn.actions), answer: text(turn.answer) };
+        let task = |turn: &Turn| Task { parts: builder.parts(&turn.actions), answer: text(turn.answer) };
         let waiting_tokens = segment.waiting_tokens.unwrap_or(WAITING_TOKENS);
         let limit = segment.compacts_at.or(self.profile.model(&segment.model).compacts_at);
         Workload {
@@ -115,6 +95,12 @@ impl<'a> Rerunner<'a> {
             },
         }
     }
+}
+
+fn variant(segment: &Segment, definitions: &Definitions) -> Variant {
+    // Without setting sources, nothing is read from the variant's folder.
+    let settings = Settings { setting_sources: Some(Vec::new()), ..settings(segment, definitions) };
+    Variant { name: String::new(), folder: PathBuf::new(), settings }
 }
 
 /// The share of the lead's output that was thinking.

@@ -7,10 +7,10 @@ use serde_json::{Map, Value, json};
 
 use super::extract::{SPAWN_TOKENS, segments};
 use super::rerun::Rerunner;
-use super::segment::{Action, Response, Segment, Step, Subagent, visit_actions};
+use super::segment::{Action, Response, Segment, Step, Subagent, Turn, visit_actions};
 use super::settings::{Definitions, settings, tool_of};
 use crate::pricing::Prices;
-use crate::scenario::{CacheTtl, Settings, Start, Subagents, compact_json};
+use crate::scenario::{CacheTtl, Settings, Setup, Start, Subagents, compact_json};
 use crate::sim::Profile;
 use crate::tokens::LONG_LIFE_MS;
 use crate::trial::Trial;
@@ -31,7 +31,8 @@ struct Group {
 }
 
 pub fn scenario_file(trial: &Trial, profile: &Profile, prices: &Prices) -> Result<String> {
-    let joined = segments(trial, &Rerunner::new(profile, prices)).into_iter().reduce(|mut whole, next| {
+    let rerunner = Rerunner::new(profile, prices);
+    let joined = segments(trial, &rerunner).into_iter().reduce(|mut whole, next| {
         whole.turns.extend(next.turns);
         whole
     });
@@ -40,15 +41,16 @@ pub fn scenario_file(trial: &Trial, profile: &Profile, prices: &Prices) -> Resul
     let settings = settings(&segment, &definitions);
 
     let mut text = HEADER.to_owned();
-    let prompt = |turn: &super::segment::Turn| json!({"text": "Go on.", "idle_s": (turn.idle_ms + 500) / 1000});
+    let prompt = |turn: &Turn| json!({"text": "Go on.", "idle_s": (turn.idle_ms + 500) / 1000});
     write_list(&mut text, "prompts", &Vec::from_iter(segment.turns.iter().map(prompt)))?;
     let (mut own, usual) = (compact_json(&settings), compact_json(&Settings::default()));
     if let Some(fields) = own.as_object_mut() {
         fields.retain(|key, value| usual.get(key) != Some(value));
     }
     text += &toml::to_string(&own)?;
-    for (name, keys) in variants(&settings) {
-        write!(text, "\n[variants.{name}]\n{}", toml::to_string(&keys)?)?;
+    for (name, keys) in variants(&settings, rerunner.solo_setup(&segment)?) {
+        writeln!(text, "\n[variants.{name}]")?;
+        write_keys(&mut text, &keys)?;
     }
     let script = json!({"thinking_share": 0.0, "waiting_tokens": segment.waiting_tokens, "setup": segment.setup});
     text += "\n[script]\n";
@@ -71,12 +73,12 @@ pub fn scenario_file(trial: &Trial, profile: &Profile, prices: &Prices) -> Resul
 }
 
 /// The strategy that was used, then the others that make a difference.
-fn variants(settings: &Settings) -> Vec<(&'static str, Value)> {
+fn variants(settings: &Settings, solo_setup: Setup) -> Vec<(&'static str, Value)> {
     let mut variants = vec![("as-run", json!({}))];
     if let Some(used) = settings.subagents {
         let other = if used == Subagents::Background { "foreground" } else { "background" };
         let start = if settings.start == Start::Fork { "fresh" } else { "fork" };
-        variants.push(("solo", json!({"subagents": "none", "start": "fresh"})));
+        variants.push(("solo", json!({"subagents": "none", "start": "fresh", "script.setup": solo_setup})));
         variants.extend([(other, json!({"subagents": other})), (start, json!({"start": start}))]);
     }
     let (name, ttl) =

@@ -25,6 +25,9 @@ pub struct Segment {
     pub compacts_at: Option<u64>,
     /// Real over modelled time of the calls.
     pub slowness: f64,
+    /// What the calls of the lead and of the subagents really cost, with estimates where the log has placeholders.
+    pub lead_usd: f64,
+    pub subagents_usd: f64,
 }
 
 /// What the lead does from one prompt to its answer.

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use compact_str::{CompactString, format_compact};
 use indexmap::IndexMap;
 
-use super::segment::{Action, Segment, Step, Subagent};
+use super::segment::{Action, Segment, Step, Subagent, visit_actions};
 use crate::api::AGENT_TOOL;
 use crate::scenario::{AgentDefinition, Fixture, Latency, STAND_IN_TOOLS, Server, Settings, Start, Subagents};
 use crate::tokens::context_window;
@@ -86,9 +86,7 @@ pub fn settings(segment: &Segment, definitions: &Definitions) -> Settings {
     for subagent in &subagents {
         let (_, own) = by_definition.entry(definitions.name(subagent)).or_insert((&subagent.model, BTreeSet::new()));
         // A subagent that is refused a spawn does the work itself.
-        super::segment::visit_actions(&subagent.actions, &mut |action| {
-            own.extend(tools_in(std::slice::from_ref(action)))
-        });
+        visit_actions(&subagent.actions, &mut |action| own.extend(tools_in(std::slice::from_ref(action))));
     }
     tools.extend(by_definition.values().flat_map(|(_, own)| own.iter().cloned()));
     let prefix = format!("mcp__{SERVER}__");
