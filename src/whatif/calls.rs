@@ -16,6 +16,8 @@ pub struct LoggedCall<'a> {
     pub tokens: Tokens,
     /// The count, or an estimate where the log has a placeholder.
     pub output: u64,
+    /// The part of that which is thinking.
+    pub thinking: u64,
     pub tools: Vec<&'a ToolCall>,
     /// The subagents that it started, each with its tool call.
     pub started: Vec<(usize, &'a ToolCall)>,
@@ -47,14 +49,8 @@ pub fn by_agent(trial: &Trial) -> Vec<Vec<LoggedCall<'_>>> {
         let Some(last) = call.charges.last().filter(|last| last.tokens.prompt() > 0 && !last.summed) else { continue };
         if !call.compaction {
             let output = call.estimated_output.unwrap_or(call.tokens().output);
-            agents[call.agent].push(LoggedCall {
-                index,
-                call,
-                tokens: last.tokens,
-                output,
-                tools,
-                started: Vec::new(),
-            });
+            let (tokens, thinking) = (last.tokens, call.thinking_tokens.unwrap_or(0).min(output));
+            agents[call.agent].push(LoggedCall { index, call, tokens, output, thinking, tools, started: Vec::new() });
         }
     }
     if trial.is_counted() {
@@ -90,7 +86,8 @@ fn fit_estimates(trial: &Trial, agents: &mut [Vec<LoggedCall>]) {
     }
     for logged in agents.iter_mut().flatten().filter(|logged| logged.call.estimated_output.is_some()) {
         let (left, estimated) = sums[&canonical_model(&logged.call.model)];
-        logged.output = (logged.output as f64 * left as f64 / estimated.max(1) as f64).round() as u64;
+        let scaled = |tokens: u64| (tokens as f64 * left as f64 / estimated.max(1) as f64).round() as u64;
+        (logged.output, logged.thinking) = (scaled(logged.output), scaled(logged.thinking));
     }
 }
 

@@ -3,9 +3,10 @@
 use compact_str::CompactString;
 
 use super::change::Change;
-use super::segment::{Action, Segment, visit_actions};
+use super::segment::{Action, Segment};
 use super::{reading, rereads};
-use crate::scenario::{Calibration, Setup, Start, Subagents, names_model};
+use crate::pricing::model_version;
+use crate::scenario::{CacheTtl, Calibration, Setup, Start, Subagents, names_model};
 use crate::sim::Profile;
 
 /// The first request of a fresh subagent in real logs, at the median, and the share of it that was shared.
@@ -70,7 +71,7 @@ fn apply(original: &Segment, change: &Change, profile: &Profile, case: Case) -> 
     let (lead_model, is_solo) = (segment.model.clone(), change.subagents == Some(Subagents::None));
     let mut shares_context = false;
     segment.edit_subagents(&mut |subagent, depth| {
-        let before = (subagent.model.clone(), subagent.background, subagent.forks);
+        let (model, was_background, was_fork) = (subagent.model.clone(), subagent.background, subagent.forks);
         subagent.forks = change.start.map_or(subagent.forks, |start| start == Start::Fork && depth == 1);
         subagent.setup.get_or_insert(setup);
         subagent.background =
@@ -83,11 +84,15 @@ fn apply(original: &Segment, change: &Change, profile: &Profile, case: Case) -> 
             None if subagent.model == original.model => subagent.model = lead_model.clone(),
             None => {}
         }
-        if is_solo || subagent.forks && !before.2 {
+        if is_solo || subagent.forks && !was_fork {
             shares_context = true;
-            move_to_lead(&mut subagent.actions);
+            move_to_lead(
+                &mut subagent.actions,
+                was_fork || model_version(&model).is_none_or(|version| version >= (5, 0)),
+            );
         }
-        is_changed |= is_solo || before != (subagent.model.clone(), subagent.background, subagent.forks);
+        is_changed |=
+            is_solo || (&model, was_background, was_fork) != (&subagent.model, subagent.background, subagent.forks);
     });
     if shares_context && case != Case::Dear {
         if is_solo { rereads::drop_shared(&mut segment) } else { rereads::drop_inherited(&mut segment) }
@@ -104,22 +109,18 @@ fn apply(original: &Segment, change: &Change, profile: &Profile, case: Case) -> 
         (&mut segment.subagent_ttl, change.subagent_ttl, has_subagents),
     ] {
         if let Some(wanted) = wanted {
-            is_changed |= matters && own.replace(wanted).unwrap_or(crate::scenario::CacheTtl::FiveMinutes) != wanted;
+            is_changed |= matters && own.replace(wanted).unwrap_or(CacheTtl::FiveMinutes) != wanted;
         }
     }
     is_changed.then_some(segment)
 }
 
-/// Makes a subagent's steps those of an agent with the lead's context and settings. Work that was done without any
-/// thinking gets the lead's share of it.
-fn move_to_lead(actions: &mut [Action]) {
-    let mut has_thought = false;
-    visit_actions(actions, &mut |action| {
-        has_thought |= matches!(action, Action::Step(step) if step.response.thinking_tokens > Some(0));
-    });
+/// Makes a subagent's steps those of an agent with the lead's context and settings. Work that was done by an agent
+/// which cannot think, as a fresh subagent before generation 5, gets the lead's share of thinking.
+fn move_to_lead(actions: &mut [Action], could_think: bool) {
     for action in actions {
         if let Action::Step(step) = action {
-            step.response.thinking_tokens.take_if(|_| !has_thought);
+            step.response.thinking_tokens.take_if(|_| !could_think);
             step.result_tokens = step.result_tokens.saturating_sub(step.subagent_only_tokens).max(1);
             step.cache_miss_share = 0.0;
         }

@@ -121,9 +121,8 @@ fn setup(first: &LoggedCall, shared: u64, warm: bool) -> Setup {
 }
 
 fn response(logged: &LoggedCall, scale: f64) -> Response {
-    let thinking = logged.call.thinking_tokens.unwrap_or(0).min(logged.output);
     let tokens = |count: u64| (count as f64 * scale).round() as u32;
-    Response { tokens: tokens(logged.output - thinking), thinking_tokens: Some(tokens(thinking)) }
+    Response { tokens: tokens(logged.output - logged.thinking), thinking_tokens: Some(tokens(logged.thinking)) }
 }
 
 /// What `after` should have read of what `before` left in the cache, and did not.
