@@ -1,10 +1,11 @@
 //! Each agent's billed calls in a trial, with their tools and the subagents that those started.
 
 use compact_str::CompactString;
+use rust_decimal::Decimal;
 use rustc_hash::FxHashMap;
 
-use crate::api::Tokens;
-use crate::pricing::canonical_model;
+use crate::api::{Charge, Tokens};
+use crate::pricing::{Prices, canonical_model};
 use crate::trial::{Call, ToolCall, Trial};
 
 #[derive(Debug)]
@@ -38,8 +39,40 @@ impl LoggedCall<'_> {
     }
 }
 
-/// The calls of each of the trial's agents, in order.
-pub fn by_agent(trial: &Trial) -> Vec<Vec<LoggedCall<'_>>> {
+/// What extracting and repricing need of a trial.
+#[derive(Debug)]
+pub struct Logged<'a> {
+    pub trial: &'a Trial,
+    /// The calls of each of the trial's agents, in order.
+    pub agents: Vec<Vec<LoggedCall<'a>>>,
+    /// How much of a first request the agents of one type share in the cache, by the type and the model.
+    pub shared: FxHashMap<(&'a str, &'a str), u64>,
+    /// The first charge of each model, whose terms, such as fast mode, hold for a rerun too.
+    pub terms: Vec<&'a Charge>,
+}
+
+impl<'a> Logged<'a> {
+    pub fn of(trial: &'a Trial) -> Self {
+        let (agents, mut terms) = (by_agent(trial), Vec::<&Charge>::new());
+        for (_, charge) in trial.charges() {
+            if terms.iter().all(|known| known.model != charge.model) {
+                terms.push(charge);
+            }
+        }
+        Self { trial, shared: shared_setups(trial, &agents), agents, terms }
+    }
+
+    /// The cost of these calls, each with other tokens.
+    pub fn cost(&self, calls: impl Iterator<Item = (&'a Call, Tokens)>, prices: &Prices) -> Decimal {
+        let charge = |(call, tokens): (&Call, _)| {
+            Some((Charge { tokens, ..call.charges.last()?.clone() }, self.trial.date_of(call)))
+        };
+        let charges: Vec<_> = calls.filter_map(charge).collect();
+        prices.total(charges.iter().map(|(charge, date)| (charge, *date))).known
+    }
+}
+
+fn by_agent(trial: &Trial) -> Vec<Vec<LoggedCall<'_>>> {
     let mut tools = vec![Vec::new(); trial.calls.len()];
     for tool in &trial.tools {
         tools[tool.call].push(tool);
@@ -91,9 +124,8 @@ fn fit_estimates(trial: &Trial, agents: &mut [Vec<LoggedCall>]) {
     }
 }
 
-/// How much of a first request the agents of one type share in the cache, by the type and the model. It is the least
-/// that one of them was seen to read, since a larger read holds a brief that happened to be the same.
-pub fn shared_setups<'a>(trial: &'a Trial, agents: &[Vec<LoggedCall<'a>>]) -> FxHashMap<(&'a str, &'a str), u64> {
+/// The least that one agent was seen to read, since a larger read holds a brief that happened to be the same.
+fn shared_setups<'a>(trial: &'a Trial, agents: &[Vec<LoggedCall<'a>>]) -> FxHashMap<(&'a str, &'a str), u64> {
     let mut shared = FxHashMap::default();
     for first in agents.iter().filter_map(|calls| calls.first()).filter(|first| first.tokens.cache_read > 0) {
         let key = (trial.agents[first.call.agent].agent_type.as_str(), first.call.model.as_str());

@@ -23,6 +23,10 @@ enum Case {
 
 /// The likely case, then any others. There are none if `change` leaves the segment as it is.
 pub fn cases(segment: &Segment, change: &Change, profile: &Profile) -> Vec<Segment> {
+    let is_of_lead = change.delegates_reading || change.lead_model.is_some() || change.lead_ttl.is_some();
+    if !is_of_lead && segment.subagents().is_empty() {
+        return Vec::new();
+    }
     let Some(likely) = apply(segment, change, profile, Case::Likely) else { return Vec::new() };
     let others: &[Case] = match change {
         Change { delegates_reading: true, .. } | Change { start: Some(Start::Fresh), .. } => &[Case::Cheap, Case::Dear],

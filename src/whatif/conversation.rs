@@ -1,12 +1,14 @@
 //! One conversation under every variant. A difference is the changed rerun less the unchanged one, so what the rerun
 //! gets wrong in both cancels out.
 
+use super::calls::Logged;
 use super::cases::cases;
 use super::change::{Basis, Change};
 use super::difference::Difference;
 use super::extract::segments;
 use super::figures::{Figures, NO_PRICE};
 use super::lifetime::reprice;
+use super::overheads::ModelOverheads;
 use super::ranges::difference;
 use super::rerun::Rerunner;
 use super::segment::Segment;
@@ -37,12 +39,13 @@ pub struct Conversation<'a> {
 }
 
 impl<'a> Conversation<'a> {
-    pub fn of(trial: &'a Trial, variants: &[(&str, Change)], rerunner: &Rerunner) -> Self {
-        let (as_run, segments) = (Metrics::of(trial, rerunner.prices), segments(trial, rerunner));
+    pub fn of(trial: &'a Trial, variants: &[(&str, Change)], overheads: &ModelOverheads, rerunner: &Rerunner) -> Self {
+        let (as_run, log) = (Metrics::of(trial, rerunner.prices), Logged::of(trial));
+        let segments = segments(&log, overheads, rerunner.prices);
         let run = |segment: &Segment, is_solo: bool| {
             let rerun =
                 rerunner.run(segment, is_solo).map_err(|Unmodelled(what)| format!("sim cannot model {what}"))?;
-            Figures::of(rerun, trial, rerunner.prices)
+            Figures::of(rerun, &log, rerunner.prices)
         };
         let unchanged: Vec<_> = segments.iter().map(|segment| run(segment, false)).collect();
         let modelled = |change: &Change| -> Result<Option<Difference>, String> {
@@ -63,7 +66,7 @@ impl<'a> Conversation<'a> {
         };
         let effect = |(_, change): &(_, Change)| {
             let found = match change.basis() {
-                Basis::SameCalls => Ok(reprice(trial, change, rerunner.prices)),
+                Basis::SameCalls => Ok(reprice(&log, change, rerunner.prices)),
                 _ => modelled(change),
             };
             match found {

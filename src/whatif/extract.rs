@@ -6,19 +6,18 @@ use compact_str::CompactString;
 use rust_decimal::prelude::ToPrimitive;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::calls::{LoggedCall, by_agent, shared_setups};
-use super::overheads::Overheads;
-use super::rerun::Rerunner;
+use super::calls::{Logged, LoggedCall};
+use super::overheads::ModelOverheads;
 use super::segment::{Action, Response, Segment, Step, Subagent, ToolUse, Turn};
 use super::sizes::{newer_per_own, newer_tokens};
 use crate::analysis::Metrics;
-use crate::api::{Charge, GENERAL_PURPOSE, Outcome, Tokens};
+use crate::api::{GENERAL_PURPOSE, Outcome, Tokens};
 use crate::import::TokenRatios;
 use crate::model::Speed;
 use crate::pricing::Prices;
 use crate::scenario::{CacheTtl, Calibration, Settings, Setup};
 use crate::tokens::{LONG_LIFE_MS, SHORT_LIFE_MS};
-use crate::trial::{Role, ToolCall, Trial};
+use crate::trial::{Role, ToolCall};
 
 /// A context that falls below this share of the one before it has been compacted or cleared.
 const SHRUNK: f64 = 0.7;
@@ -31,23 +30,17 @@ pub const SPAWN_TOKENS: u32 = 100;
 /// Subagents below this depth are left as they were, which keeps a damaged log from overflowing the stack.
 const DEEPEST: usize = 16;
 
-/// The segments of every lead in `trial`, in order.
-pub fn segments(trial: &Trial, rerunner: &Rerunner) -> Vec<Segment> {
-    let calls = by_agent(trial);
-    let mut overheads = FxHashMap::default();
-    for logged in calls.iter().flatten() {
-        overheads.entry(logged.call.model.as_str()).or_insert_with(|| Overheads::of(&logged.call.model, rerunner));
-    }
+/// The segments of every lead, in order.
+pub fn segments(log: &Logged, overheads: &ModelOverheads, prices: &Prices) -> Vec<Segment> {
+    let Logged { trial, agents: calls, .. } = log;
     let mut extractor = Extractor {
-        trial,
-        calls: &calls,
+        log,
         overheads,
-        shared: shared_setups(trial, &calls),
         types_seen: FxHashSet::default(),
         is_capped: false,
         waiting: Vec::new(),
         subagents_usd: 0.0,
-        prices: rerunner.prices,
+        prices,
     };
     let of_role = |is_wanted: fn(Role) -> bool| {
         calls.iter().zip(&trial.agents).filter(move |(_, agent)| is_wanted(agent.role)).map(|(calls, _)| calls)
@@ -65,8 +58,7 @@ pub fn segments(trial: &Trial, rerunner: &Rerunner) -> Vec<Segment> {
             turns[0].idle_ms = last_ended_ms.map_or(0, |ended_ms| part[0].sent_ms().saturating_sub(ended_ms));
             last_ended_ms = part.last().map(LoggedCall::ended_ms);
             let (first, waiting) = (&part[0], std::mem::take(&mut extractor.waiting));
-            let peak =
-                || Metrics::of(trial, rerunner.prices).peak_concurrency.and_then(|most| NonZeroU32::new(most as u32));
+            let peak = || Metrics::of(trial, prices).peak_concurrency.and_then(|most| NonZeroU32::new(most as u32));
             segments.push(Segment {
                 model: first.call.model.clone(),
                 setup: setup(first, first.tokens.cache_read, first.tokens.cache_read > 0),
@@ -139,10 +131,8 @@ fn tool_use(tool: &ToolCall) -> ToolUse {
 }
 
 struct Extractor<'a> {
-    trial: &'a Trial,
-    calls: &'a [Vec<LoggedCall<'a>>],
-    overheads: FxHashMap<&'a str, Overheads>,
-    shared: FxHashMap<(&'a str, &'a str), u64>,
+    log: &'a Logged<'a>,
+    overheads: &'a ModelOverheads<'a>,
     prices: &'a Prices,
     /// Of the present segment: the agent types that have started, whether a spawn was refused for the cap, the sizes of
     /// the lead's words while it waited, and the cost of its subagents.
@@ -183,15 +173,9 @@ impl Progress {
 }
 
 impl<'a> Extractor<'a> {
-    fn cost_usd(&self, calls: &[LoggedCall]) -> f64 {
-        let cost = |logged: &LoggedCall| {
-            let charge = Charge {
-                tokens: Tokens { output: logged.output, ..logged.tokens },
-                ..logged.call.charges.last()?.clone()
-            };
-            self.prices.cost(&charge, self.trial.date_of(logged.call)).known.to_f64()
-        };
-        calls.iter().filter_map(cost).sum()
+    fn cost_usd(&self, calls: &[LoggedCall<'a>]) -> f64 {
+        let calls = calls.iter().map(|logged| (logged.call, Tokens { output: logged.output, ..logged.tokens }));
+        self.log.cost(calls, self.prices).to_f64().unwrap_or(0.0)
     }
 
     /// The turns of an agent at `depth`. A subagent has one.
@@ -230,7 +214,7 @@ impl<'a> Extractor<'a> {
                 let readable = before.map_or(0, LoggedCall::cached);
                 let missed = progress.missed.min(readable);
                 progress.missed -= missed;
-                let may_delegate = self.trial.agents[logged.call.agent].agent_type == GENERAL_PURPOSE;
+                let may_delegate = self.log.trial.agents[logged.call.agent].agent_type == GENERAL_PURPOSE;
                 let seen: f64 =
                     logged.tools.iter().filter_map(|tool| tool_use(tool).result_tokens).map(f64::from).sum();
                 let has_list = place == 0 && may_delegate && growth - seen >= overheads.agent_list;
@@ -277,7 +261,7 @@ impl<'a> Extractor<'a> {
         for (subagent, (agent, _)) in subagents.iter_mut().zip(&logged.started) {
             subagent.brief_tokens = (f64::from(subagent.brief_tokens) * fits) as u32;
             if subagent.background {
-                let ended_ms = self.calls[*agent].last().map_or(0, LoggedCall::ended_ms);
+                let ended_ms = self.log.agents[*agent].last().map_or(0, LoggedCall::ended_ms);
                 progress.running.push((ended_ms, subagent.report.tokens.into()));
             }
         }
@@ -301,12 +285,12 @@ impl<'a> Extractor<'a> {
     }
 
     fn subagent(&mut self, index: usize, tool: &ToolCall, depth: usize) -> Subagent {
-        let (agent, calls) = (&self.trial.agents[index], &self.calls[index]);
+        let (agent, calls) = (&self.log.trial.agents[index], &self.log.agents[index]);
         let (first, forks) = (&calls[0], agent.role == Role::Fork);
         let key = (agent.agent_type.as_str(), first.call.model.as_str());
         let warm = self.types_seen.insert(key) && first.tokens.cache_read > 0;
         // Where none was seen to read another's set-up, all that is not the brief is taken to be shared.
-        let shared = self.shared.get(&key).copied().unwrap_or(first.tokens.prompt());
+        let shared = self.log.shared.get(&key).copied().unwrap_or(first.tokens.prompt());
         let brief_tokens = tool.input_bytes.map(|bytes| TokenRatios::FROM_4_7.prose(bytes) as u32);
         self.subagents_usd += self.cost_usd(calls);
         let Turn { actions, answer, .. } = self.turns(calls, depth).swap_remove(0);

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use compact_str::CompactString;
 use rust_decimal::prelude::ToPrimitive;
 
+use super::calls::Logged;
 use super::segment::Segment;
 use crate::pricing::Prices;
 use crate::trial::Trial;
@@ -33,14 +34,13 @@ pub struct TypeFigures {
 
 impl Figures {
     /// Prices `rerun` on the day and the terms of `real`, such as fast mode. An error is the reason why it cannot.
-    pub fn of(mut rerun: Trial, real: &Trial, prices: &Prices) -> Result<Self, String> {
-        rerun.started = real.started;
-        let mut terms = BTreeMap::new();
-        for (_, charge) in real.charges() {
-            terms.entry(&charge.model).or_insert((charge.fast, charge.us_only, charge.batch));
-        }
-        for charge in rerun.calls.iter_mut().flat_map(|call| &mut call.charges) {
-            (charge.fast, charge.us_only, charge.batch) = terms.get(&charge.model).copied().unwrap_or_default();
+    pub fn of(mut rerun: Trial, real: &Logged, prices: &Prices) -> Result<Self, String> {
+        rerun.started = real.trial.started;
+        for terms in real.terms.iter().filter(|terms| terms.fast || terms.us_only || terms.batch) {
+            let charges = rerun.calls.iter_mut().flat_map(|call| &mut call.charges);
+            for charge in charges.filter(|charge| charge.model == terms.model) {
+                (charge.fast, charge.us_only, charge.batch) = (terms.fast, terms.us_only, terms.batch);
+            }
         }
         let mut calls_by_type: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for call in &rerun.calls {

@@ -4,15 +4,15 @@
 use rust_decimal::prelude::ToPrimitive;
 use rustc_hash::FxHashMap;
 
-use super::calls::{LoggedCall, by_agent, shared_setups};
+use super::calls::{Logged, LoggedCall};
 use super::change::Change;
 use super::difference::{Difference, Estimate};
-use crate::api::{Charge, Tokens};
+use crate::api::Tokens;
 use crate::model::Speed;
 use crate::pricing::Prices;
 use crate::scenario::{CacheTtl, Settings};
 use crate::tokens::{LONG_LIFE_MS, SHORT_LIFE_MS};
-use crate::trial::{Role, Trial};
+use crate::trial::Role;
 
 /// How much of a request would be read from the cache.
 struct Read {
@@ -29,15 +29,14 @@ struct Earlier {
 }
 
 /// `None` if no call changes.
-pub fn reprice(trial: &Trial, change: &Change, prices: &Prices) -> Option<Difference> {
-    let agents = by_agent(trial);
-    let shared = shared_setups(trial, &agents);
+pub fn reprice(log: &Logged, change: &Change, prices: &Prices) -> Option<Difference> {
+    let Logged { trial, agents, shared, .. } = log;
     let mut calls: Vec<(&LoggedCall, Option<&LoggedCall>)> = Vec::new();
-    for own in &agents {
+    for own in agents {
         calls.extend(own.iter().zip(std::iter::once(None).chain(own.iter().map(Some))));
     }
     calls.sort_by_key(|(logged, _)| logged.index);
-    let (mut difference, mut is_changed, settings) = (Difference::default(), false, Settings::default());
+    let mut reads = Vec::new();
     // When an agent of each type last sent a request.
     let mut type_used = FxHashMap::default();
     for (logged, before) in calls {
@@ -54,7 +53,6 @@ pub fn reprice(trial: &Trial, change: &Change, prices: &Prices) -> Option<Differ
         let earlier = match before {
             Some(before) if before.call.model == call.model => {
                 let continues = call.after_compaction.is_none() && before.tokens.prompt() <= tokens.prompt();
-
                 Some(Earlier { gap_ms: since(before.sent_ms()), tokens: continues.then(|| before.cached()) })
             }
             None if agent.role == Role::Fresh => {
@@ -74,19 +72,35 @@ pub fn reprice(trial: &Trial, change: &Change, prices: &Prices) -> Option<Differ
         let kept_by_others =
             shared.get(&key).copied().filter(|_| type_gap_ms.is_some_and(|gap_ms| gap_ms < SHORT_LIFE_MS));
         let first_read = agents[call.agent][0].tokens.cache_read;
-        let read = read(logged, earlier, wanted, kept_by_others.unwrap_or(0), first_read);
-        let Some(charge) = call.charges.last() else { continue };
-        let cost = |tokens| prices.cost(&Charge { tokens, ..charge.clone() }, trial.date_of(call)).known;
-        let more = |read| (cost(with_read(tokens, read, wanted)) - cost(tokens)).to_f64().unwrap_or(0.0);
-        difference.cost_usd += Estimate::spanning(more(read.likely), [more(read.least), more(read.most)]);
-        if read.least != read.most || read.likely != tokens.cache_read {
-            let wait_s = |tokens| Speed::of(&call.model, &settings).first_token_ms(&tokens) as f64 / 1000.0;
-            let later = |read| wait_s(with_read(tokens, read, wanted)) - wait_s(tokens);
-            difference.time_s += Estimate::spanning(later(read.likely), [later(read.least), later(read.most), 0.0]);
-        }
-        is_changed |= with_read(tokens, read.likely, wanted) != tokens;
+        reads.push((logged, wanted, read(logged, earlier, wanted, kept_by_others.unwrap_or(0), first_read)));
     }
-    is_changed.then_some(difference)
+    let is_changed = |(logged, wanted, read): &(&LoggedCall, _, Read)| {
+        with_read(logged.tokens, read.likely, *wanted) != logged.tokens
+    };
+    reads.iter().any(is_changed).then(|| difference(log, &reads, prices))
+}
+
+fn difference<'a>(log: &Logged<'a>, reads: &[(&LoggedCall<'a>, CacheTtl, Read)], prices: &Prices) -> Difference {
+    let real = log.cost(reads.iter().map(|(logged, ..)| (logged.call, logged.tokens)), prices);
+    let settings = Settings::default();
+    let more = |case: fn(&Read) -> u64| {
+        let changed =
+            reads.iter().map(|(logged, wanted, read)| (logged, with_read(logged.tokens, case(read), *wanted)));
+        let mut later_ms = 0.0;
+        for (logged, tokens) in changed.clone().filter(|(logged, tokens)| tokens.cache_read != logged.tokens.cache_read)
+        {
+            let speed = Speed::of(&logged.call.model, &settings);
+            later_ms += speed.first_token_ms(&tokens) as f64 - speed.first_token_ms(&logged.tokens) as f64;
+        }
+        let usd = log.cost(changed.map(|(logged, tokens)| (logged.call, tokens)), prices) - real;
+        (usd.to_f64().unwrap_or(0.0), later_ms / 1000.0)
+    };
+    let (likely, least, most) = (more(|read| read.likely), more(|read| read.least), more(|read| read.most));
+    Difference {
+        cost_usd: Estimate::spanning(likely.0, [least.0, most.0]),
+        time_s: Estimate::spanning(likely.1, [least.1, most.1, 0.0]),
+        ..Difference::default()
+    }
 }
 
 /// `first_read` is what the agent's first request found in the cache, which other sessions may keep there.

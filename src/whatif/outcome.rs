@@ -11,6 +11,7 @@ use super::cases::resolve;
 use super::change::{Basis, Change};
 use super::conversation::{Conversation, Effect};
 use super::difference::{CostVerdict, Difference};
+use super::overheads;
 use super::rerun::Rerunner;
 use crate::api::{Charge, Tokens};
 use crate::pricing::{Bound, Cost, Prices};
@@ -67,8 +68,12 @@ impl<'a> WhatIf<'a> {
         for (_, change) in variants {
             ensure_known(change, trials, profile, prices)?;
         }
+        let overheads = overheads::measure(trials, &Rerunner::new(profile, prices));
         let conversations: Vec<_> = (trials.par_iter())
-            .map_init(|| Rerunner::new(profile, prices), |rerunner, trial| Conversation::of(trial, variants, rerunner))
+            .map_init(
+                || Rerunner::new(profile, prices),
+                |rerunner, trial| Conversation::of(trial, variants, &overheads, rerunner),
+            )
             .collect();
         let all = variants.iter().enumerate().map(|(place, (name, change))| row(name, change, &conversations, place));
         let (rows, unchanged): (Vec<_>, Vec<_>) = all.partition(|row| row.changed > 0 || !row.unknown.is_empty());

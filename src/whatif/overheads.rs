@@ -1,8 +1,11 @@
 //! What `sim` adds to a context beside the stated sizes. A log's counts hold the real CLI's additions already.
 
+use rustc_hash::FxHashMap;
+
 use super::rerun::Rerunner;
 use super::segment::{Action, Response, Segment, Step, Subagent, Turn};
 use super::sizes::newer_per_own;
+use crate::trial::Trial;
 
 /// In tokens of the models from 4.7.
 #[derive(Clone, Copy, Debug, Default)]
@@ -15,9 +18,20 @@ pub struct Overheads {
     pub agent_list: f64,
 }
 
+pub type ModelOverheads<'a> = FxHashMap<&'a str, Overheads>;
+
+/// The overheads of every model in `trials`.
+pub fn measure<'a>(trials: &'a [Trial], rerunner: &Rerunner) -> ModelOverheads<'a> {
+    let mut overheads = ModelOverheads::default();
+    for call in trials.iter().flat_map(|trial| &trial.calls) {
+        overheads.entry(&call.model).or_insert_with(|| Overheads::of(&call.model, rerunner));
+    }
+    overheads
+}
+
 impl Overheads {
     /// Measures them on a small conversation.
-    pub fn of(model: &str, rerunner: &Rerunner) -> Self {
+    fn of(model: &str, rerunner: &Rerunner) -> Self {
         const SIZE: u32 = 200;
         let response = Response { tokens: SIZE, thinking_tokens: Some(0) };
         let step = Action::Step(Step { response, result_tokens: SIZE, ..Step::default() });

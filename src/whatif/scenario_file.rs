@@ -5,7 +5,9 @@ use std::fmt::Write;
 use anyhow::{Context, Result};
 use serde_json::{Map, Value, json};
 
+use super::calls::Logged;
 use super::extract::{SPAWN_TOKENS, segments};
+use super::overheads;
 use super::rerun::Rerunner;
 use super::segment::{Action, Response, Segment, Step, Subagent, Turn, visit_actions};
 use super::settings::{Definitions, settings, tool_of};
@@ -32,7 +34,8 @@ struct Group {
 
 pub fn scenario_file(trial: &Trial, profile: &Profile, prices: &Prices) -> Result<String> {
     let rerunner = Rerunner::new(profile, prices);
-    let joined = segments(trial, &rerunner).into_iter().reduce(|mut whole, next| {
+    let overheads = overheads::measure(std::slice::from_ref(trial), &rerunner);
+    let joined = segments(&Logged::of(trial), &overheads, prices).into_iter().reduce(|mut whole, next| {
         whole.turns.extend(next.turns);
         whole
     });

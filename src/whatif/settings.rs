@@ -81,7 +81,10 @@ pub fn applied_slowness(segment: &Segment) -> f64 {
 
 pub fn settings(segment: &Segment, definitions: &Definitions) -> Settings {
     let subagents = segment.subagents();
-    let mut tools: BTreeSet<_> = segment.turns.iter().flat_map(|turn| tools_in(&turn.actions)).collect();
+    let mut tools = BTreeSet::new();
+    for turn in &segment.turns {
+        tools.extend(tools_in(&turn.actions));
+    }
     let mut by_definition: IndexMap<&str, (&str, BTreeSet<CompactString>)> = IndexMap::new();
     for subagent in &subagents {
         let (_, own) = by_definition.entry(definitions.name(subagent)).or_insert((&subagent.model, BTreeSet::new()));

@@ -32,5 +32,6 @@ mod support;
 mod sweep;
 mod synthetic;
 mod upstream;
+mod whatif;
 mod wording;
 mod workspace;

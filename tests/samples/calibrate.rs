@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::sample;
 use crate::support::{Exits, Folder, agentfare, root};
 
-fn unpacked(archives: &[&str]) -> Folder {
+pub fn unpacked(archives: &[&str]) -> Folder {
     let folder = Folder::new();
     for name in archives {
         Command::new("tar").arg("-xJf").arg(sample(&format!("real/{name}.tar.xz"))).arg("-C").arg(&*folder).exits(0);

@@ -11,6 +11,7 @@ mod pairs;
 mod support;
 #[path = "../cli/upstream.rs"]
 mod upstream;
+mod whatif;
 
 use std::path::PathBuf;
 

@@ -9,29 +9,35 @@ use crate::sample;
 use crate::support::{Exits, Folder, agentfare};
 
 #[derive(Deserialize)]
-struct Member {
-    pair: u32,
-    arm: String,
-    path: String,
+pub struct Member {
+    pub pair: u32,
+    pub arm: String,
+    pub path: String,
 }
 
 #[derive(Deserialize)]
-struct Kata {
-    path: String,
+pub struct Kata {
+    pub path: String,
     model: String,
-    usd: f64,
-    seconds: f64,
+    pub usd: f64,
+    pub seconds: f64,
     subagents: f64,
 }
 
-fn rows<T: serde::de::DeserializeOwned>(name: &str) -> Vec<T> {
+pub fn rows<T: serde::de::DeserializeOwned>(name: &str) -> Vec<T> {
     csv::Reader::from_path(sample(name)).unwrap().deserialize().map(Result::unwrap).collect()
 }
 
-fn median(values: impl Iterator<Item = f64>) -> f64 {
+pub fn median(values: impl Iterator<Item = f64>) -> f64 {
     let mut values: Vec<_> = values.collect();
     values.sort_by(f64::total_cmp);
     values[values.len() / 2].midpoint(values[(values.len() - 1) / 2])
+}
+
+/// The median error of guessing that each ratio is the median of the others.
+pub fn error_of_constant(ratios: &[f64]) -> f64 {
+    let guess = |left_out| median(ratios.iter().enumerate().filter(|(at, _)| *at != left_out).map(|(_, ratio)| *ratio));
+    median(ratios.iter().enumerate().map(|(at, real)| (guess(at) / real - 1.0).abs()))
 }
 
 /// A script of counts alone: every size and time is a default.
@@ -84,10 +90,7 @@ fn sequential_scripts_come_near_the_ratios_of_real_experiments() {
     }
     for (measure, ratios) in ["cost", "time"].into_iter().zip(ratios) {
         let error = median(ratios.iter().map(|(real, modelled)| (modelled / real - 1.0).abs()));
-        // Each pair's guess is the median of the others.
-        let guess =
-            |left_out| median(ratios.iter().enumerate().filter(|(at, _)| *at != left_out).map(|(_, pair)| pair.0));
-        let of_constant = median(ratios.iter().enumerate().map(|(at, (real, _))| (guess(at) / real - 1.0).abs()));
+        let of_constant = error_of_constant(&Vec::from_iter(ratios.iter().map(|(real, _)| *real)));
         println!("{measure}: median error {:.0}%, of a constant {:.0}%", error * 100.0, of_constant * 100.0);
         assert!(error < 0.45, "{measure}: {ratios:?}");
     }
