@@ -92,6 +92,6 @@ fn sequential_scripts_come_near_the_ratios_of_real_experiments() {
         let error = median(ratios.iter().map(|(real, modelled)| (modelled / real - 1.0).abs()));
         let of_constant = error_of_constant(&Vec::from_iter(ratios.iter().map(|(real, _)| *real)));
         println!("{measure}: median error {:.0}%, of a constant {:.0}%", error * 100.0, of_constant * 100.0);
-        assert!(error < 0.45, "{measure}: {ratios:?}");
+        assert!(error < of_constant, "{measure}: {ratios:?}");
     }
 }
