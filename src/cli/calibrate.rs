@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
+use super::logs::import_with_warnings;
 use super::{Exit, terminal};
 use crate::calibrate::Fit;
 use crate::fs::write_atomically;
-use crate::import::{Period, import};
+use crate::import::Period;
 use crate::report::{self, Format};
 use crate::trial::Run;
 
@@ -45,17 +46,9 @@ pub fn run(Args { paths, out, format }: Args) -> Result<Exit> {
         trials.extend(run.trials);
     }
     if !logs.is_empty() {
-        let imported = import(&logs, Period::default())?;
-        for damage in &imported.damage {
-            terminal::say(format_args!("warning: {damage}"));
-        }
-        if let Some(note) = imported.skipped_note() {
-            terminal::say(note);
-        }
-        if imported.is_incomplete() {
-            exit = Exit::Incomplete;
-        }
-        trials.extend(imported.run.trials);
+        let imported;
+        (imported, exit) = import_with_warnings(&logs, Period::default())?;
+        trials.extend(imported.trials);
     }
     let fit = Fit::of(trials);
     write_atomically(&out, fit.to_toml().as_bytes())?;

@@ -39,6 +39,19 @@ impl PeriodArgs {
     }
 }
 
+/// Imports `logs`, and tells the user what could not be read. The exit code says so too.
+pub fn import_with_warnings(logs: &[PathBuf], period: Period) -> Result<(Run, Exit)> {
+    let imported = import(logs, period)?;
+    for damage in &imported.damage {
+        terminal::say(format_args!("warning: {damage}"));
+    }
+    if let Some(note) = imported.skipped_note() {
+        terminal::say(note);
+    }
+    let exit = if imported.is_incomplete() { Exit::Incomplete } else { Exit::Done };
+    Ok((imported.run, exit))
+}
+
 /// The conversations at `paths` as one run, and the exit code for how much of them could be read.
 pub fn read(paths: Vec<PathBuf>, days: PeriodArgs) -> Result<(Run, Exit)> {
     let (mut folders, logs): (Vec<_>, Vec<_>) = paths.into_iter().partition(|path| Run::is_at(path));
@@ -54,17 +67,9 @@ pub fn read(paths: Vec<PathBuf>, days: PeriodArgs) -> Result<(Run, Exit)> {
         runs.push(run);
     }
     if !logs.is_empty() {
-        let imported = import(&logs, days.period()?)?;
-        for damage in &imported.damage {
-            terminal::say(format_args!("warning: {damage}"));
-        }
-        if let Some(note) = imported.skipped_note() {
-            terminal::say(note);
-        }
-        if imported.is_incomplete() {
-            exit = Exit::Incomplete;
-        }
-        runs.push(imported.run);
+        let imported;
+        (imported, exit) = import_with_warnings(&logs, days.period()?)?;
+        runs.push(imported);
     }
     let mut whole = runs.pop().unwrap_or_default();
     for run in runs {

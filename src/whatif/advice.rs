@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use super::change::{Basis, Change};
+use super::change::{Basis, CUSTOM, Change};
 use super::conversation::{Conversation, Effect};
 use super::difference::{CostVerdict, Estimate};
 use super::reading::READER;
+use crate::api::GENERAL_PURPOSE;
 use crate::scenario::{CacheTtl, Start, Subagents};
 
 const MOST: usize = 5;
+const BUILT_IN_TYPES: [&str; 4] = [GENERAL_PURPOSE, "Bash", "Explore", "Plan"];
 /// A smaller share of the whole cost is not worth a change.
 const LEAST_SHARE: f64 = 0.005;
 
@@ -34,9 +36,7 @@ pub enum Scope {
 /// Those that keep the same calls come first, and then the larger savings.
 pub fn advice(conversations: &[Conversation], variants: &[(&'static str, Change)], whole_usd: f64) -> Vec<Advice> {
     let mut all = Vec::new();
-    for (place, (variant, change)) in
-        variants.iter().enumerate().filter(|(_, (name, _))| *name != super::change::CUSTOM)
-    {
+    for (place, (variant, change)) in variants.iter().enumerate().filter(|(_, (name, _))| *name != CUSTOM) {
         let mut parts: BTreeMap<Option<&str>, Estimate> = BTreeMap::new();
         for conversation in conversations {
             let Effect::Changed(difference) = &conversation.effects[place] else { continue };
@@ -61,7 +61,7 @@ pub fn advice(conversations: &[Conversation], variants: &[(&'static str, Change)
         };
         if let Some(model) = &change.subagent_model {
             for (agent_type, part) in savings.into_iter().filter_map(|(name, part)| Some((name?, part))) {
-                let line = (format!("the front matter of the agent {agent_type}"), format!("model: {model}"));
+                let line = (agent_file(agent_type), format!("model: {model}"));
                 all.push(advise(Scope::AgentType(agent_type.to_owned()), part, line));
             }
         } else if !savings.is_empty() {
@@ -83,6 +83,17 @@ pub fn advice(conversations: &[Conversation], variants: &[(&'static str, Change)
     all.retain(|advice| if let Scope::AgentType(name) = &advice.scope { types.insert(name.clone()) } else { true });
     all.truncate(MOST);
     all
+}
+
+/// Where an agent type's front matter is.
+fn agent_file(agent_type: &str) -> String {
+    match agent_type.split_once(':') {
+        Some((plugin, name)) => format!("the front matter of agents/{name}.md in the plugin {plugin}"),
+        None if BUILT_IN_TYPES.contains(&agent_type) => {
+            format!("the front matter of a new .claude/agents/{agent_type}.md, which replaces the built-in agent")
+        }
+        None => format!("the front matter of .claude/agents/{agent_type}.md"),
+    }
 }
 
 /// The file of a project, and the line in it, that makes a named change.

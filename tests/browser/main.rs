@@ -34,9 +34,13 @@ fn overlap(one: &Value, other: &Value) -> [f64; 2] {
 }
 
 fn assert_reads_well(run: &Path) {
+    assert_page_reads_well(&agentfare().arg("report").arg(run).args(["--format", "html"]).exits(0).stdout);
+}
+
+fn assert_page_reads_well(html: &str) {
     let folder = tempdir().unwrap();
     let page = folder.path().join("report.html");
-    agentfare().arg("report").arg(run).args(["--format", "html", "--out"]).arg(&page).exits(0);
+    std::fs::write(&page, html).unwrap();
     let url = format!("file://{}", page.display());
     let mut browser = Chromium::start();
     browser.open(&url);
@@ -87,6 +91,15 @@ fn the_page_reads_well_with_few_subagents_and_with_many() {
 #[test]
 fn the_page_reads_well_with_markup_and_chinese_in_its_names() {
     assert_run_reads_well(&hostile());
+}
+
+#[test]
+fn the_pages_of_whatif_and_import_read_well() {
+    let logs = tempdir().unwrap();
+    mock("scenarios/orders", NEW).arg("--keep-logs").arg(logs.path()).exits(0);
+    for command in ["whatif", "import"] {
+        assert_page_reads_well(&agentfare().arg(command).arg(logs.path()).args(["--format", "html"]).exits(0).stdout);
+    }
 }
 
 #[test]
