@@ -52,7 +52,7 @@ fn row(findings: &Findings, row: Option<&VariantRow>) -> Value {
     })
 }
 
-fn rows<'a>(findings: &'a Findings) -> impl Iterator<Item = Value> {
+fn rows(findings: &Findings) -> impl Iterator<Item = Value> {
     std::iter::once(None).chain(findings.whatif.rows.iter().map(Some)).map(|one| row(findings, one))
 }
 
