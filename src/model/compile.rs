@@ -71,6 +71,7 @@ impl Sizes<'_> {
                 file_tokens: step.file_tokens,
                 result_tokens: step.result_tokens.or(usual_result),
                 duration_ms: duration_ms.unwrap_or(0.0) as u64,
+                cache_miss_share: step.cache_miss_share.unwrap_or(0.0),
                 is_stand_in: step.is_stand_in(),
                 ..ToolInput::new(&step.tool, input)
             })
@@ -148,7 +149,7 @@ impl Compiler {
             };
             tasks.push(Task { parts: parts.into(), answer });
         }
-        Workload { tasks, later, remark: remark.words, setup: script.setup, habits: sizes.habits() }
+        Workload { tasks, later, remark: remark.words, setup: script.setup, habits: sizes.habits(), compacts_at: None }
     }
 
     /// The lead's parts for one group of the script. `numbers` supplies a unique number for each item.

@@ -43,6 +43,8 @@ pub struct ToolInput {
     pub result_tokens: Option<u32>,
     /// Its duration in virtual time, in addition to any latency of a fixture.
     pub duration_ms: u64,
+    /// The share of its cached prefix that the request which led to it does not find.
+    pub cache_miss_share: f64,
     /// The call does no real work, so it counts as done unless the client refuses it.
     pub is_stand_in: bool,
     /// The input of a spawn. The text of its brief is built only for a real CLI.

@@ -63,6 +63,7 @@ impl<'a> Sim<'a> {
                 .response
                 .extend(self.agents[parent].response.iter().rfind(|block| block.facts.contains(&called)).cloned());
             (child.last, child.files_read) = (self.agents[parent].last, self.agents[parent].files_read.clone());
+            child.response_ends = self.agents[parent].response_ends;
             // That call gets a placeholder result, whose size is counted in `Overhead::ForkBrief`.
             child.results.push(block(BlockKind::ToolResult, call.name.clone(), 0, Size::default()));
         }

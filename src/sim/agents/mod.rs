@@ -62,6 +62,7 @@ pub(super) struct Sim<'a> {
     spare: Vec<Block>,
     /// Whether requests keep their blocks once answered. Only [`Detail::Whole`] and forks need them.
     keeps_requests: bool,
+    lead_compacts_at: Option<u64>,
 }
 
 impl<'a> Sim<'a> {
@@ -90,6 +91,7 @@ impl<'a> Sim<'a> {
             memos,
             composer,
             keeps_requests: detail == Detail::Whole || settings.start == Start::Fork || workload.has_forks(),
+            lead_compacts_at: workload.compacts_at,
             model: ScriptedModel::new(settings, workload, prices),
             events: EventQueue::starting_at(startup_ms(&settings.latency)),
             trial,
