@@ -105,6 +105,9 @@ impl Sizes<'_> {
     }
 }
 
+/// A prompt's index, the parts of its work, the names of its items, and the stated size of its answer.
+type PromptWork = (usize, Vec<Part>, Vec<String>, Option<u32>);
+
 impl Compiler {
     pub fn compile(&mut self, settings: &Settings, script: &Script) -> Workload {
         let items = script.items.listed();
@@ -115,8 +118,8 @@ impl Compiler {
             (self.steps, self.spawns) = (FxHashMap::default(), FxHashMap::default());
         }
         let sizes = Sizes { settings, script };
-        // For each prompt that has work: its parts, the names of its items, and the stated size of its answer.
-        let mut work: Vec<(usize, Vec<Part>, Vec<String>, Option<u32>)> = Vec::new();
+
+        let mut work: Vec<PromptWork> = Vec::new();
         let mut numbers = 0..;
         for (group, phase) in script.phases().enumerate() {
             if work.last().is_none_or(|(turn, ..)| *turn != phase.turn) {
